@@ -1,0 +1,1 @@
+"""Harnesses: how each agent is launched, and the code it runs in the container."""

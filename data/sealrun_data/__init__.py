@@ -1,0 +1,1 @@
+"""Data sets: catalog, row schemas, downloads and the bundled samples."""

@@ -1,0 +1,1 @@
+"""Scoring rules and statistics. Knows nothing of Docker or models."""

@@ -1,0 +1,104 @@
+"""The benchmark contract: tasks for the agent, and references and a scorer for the host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from sealrun.errors import UserError
+
+Reference = TypeVar("Reference")
+
+MAX_TEXT_ANSWER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that the agent may see."""
+
+    id: str
+    prompt: str
+    inputs: Path | None = None  # Shown read-only at /workspace.
+
+
+@dataclass(frozen=True)
+class Case(Generic[Reference]):
+    """A task with the host's side of it."""
+
+    task: Task
+    reference: Reference | None  # None: the task runs, but cannot be scored.
+    reference_digest: str | None  # A saved answer is scored again when this changes.
+    tags: Mapping[str, str] = field(default_factory=dict)  # Metrics are broken down by these.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float
+    explanation: str = ""  # For a person: why the answer scored so.
+    extracted: str | None = None  # The part of the answer that was compared.
+    format_failure: bool = False  # Nothing comparable could be extracted.
+    other_scores: dict[str, float] = field(default_factory=dict)  # Averaged beside the headline.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What a score means. Every table and metrics file carries it."""
+
+    label: str
+    metric: str = "accuracy"
+    caveats: tuple[str, ...] = ()
+
+
+class Benchmark(ABC, Generic[Reference]):
+    """One data set with its scorer. `score` is called from several threads at once."""
+
+    name: ClassVar[str]
+    image: ClassVar[str] = "base"
+    answer_kind: ClassVar[Literal["file", "text", "code"]] = "text"
+    answer_file: ClassVar[str] = "answer.txt"  # The answer's name under /output.
+    option_names: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self,
+        data: Path | None = None,
+        split: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.data = data
+        self.split = split
+        self.options = dict(options or {})
+        if unknown := sorted(set(self.options) - set(self.option_names)):
+            known = ", ".join(self.option_names) or "none"
+            raise UserError(f"{self.name} has no option '{unknown[0]}'. Its options: {known}.")
+
+    @abstractmethod
+    def load(self) -> Iterable[Case[Reference]]:
+        """Every case in source order. Bad data raises here, before anything is spent."""
+
+    @abstractmethod
+    def score(self, reference: Reference, answer: bytes) -> Verdict:
+        """Any exception is a `scoring_error`: the answer is kept and scored again later."""
+
+    @abstractmethod
+    def protocol(self) -> Protocol: ...
+
+    def prepare(self) -> None:  # noqa: B027 - optional
+        """Gets ready what `score` needs, such as an image, before anything is spent."""
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Stops whatever scoring has left running."""
+
+    def format_problem(self, answer: bytes) -> str | None:
+        """Why an answer cannot be accepted. The agent reads this, so it never sees a reference."""
+        if len(answer) > MAX_TEXT_ANSWER_BYTES:
+            return f"the answer is over {MAX_TEXT_ANSWER_BYTES:,} bytes"
+        try:
+            return None if answer.decode().strip() else "the answer is empty"
+        except UnicodeDecodeError:
+            return "the answer is not UTF-8 text"
+
+    def extra_metrics(self, scores: Mapping[str, Sequence[float]]) -> dict[str, float]:
+        """Figures over the whole run, from each task's scores (one per epoch, 0 if unscored)."""
+        return {}

@@ -1,0 +1,5 @@
+"""Errors that are shown to the user as one message, with no traceback."""
+
+
+class UserError(Exception):
+    """Bad input or set-up. The message names the cause and the fix."""

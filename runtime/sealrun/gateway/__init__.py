@@ -1,0 +1,1 @@
+"""The one meter: every model call is filtered, budgeted, retried and recorded here."""
