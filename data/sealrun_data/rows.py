@@ -1,0 +1,96 @@
+"""The fields that each data set's rows must have. Other fields are ignored."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _identifier(text: str) -> str:
+    if not text.isidentifier():
+        raise ValueError("must be the name of a Python function")
+    return text
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_not_blank)]
+FunctionName = Annotated[str, AfterValidator(_identifier)]
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def source_id(self) -> str | None:
+        """None: the task is known by its row number."""
+        return None
+
+
+class DropRow(Row):
+    id: Text | None = None
+    context: Text
+    ref_text: Text
+
+    def source_id(self) -> str | None:
+        return self.id
+
+
+class Gsm8kRow(Row):
+    id: Text | None = None
+    question: Text
+    answer: Text
+
+    def source_id(self) -> str | None:
+        return self.id
+
+
+class HotpotRow(Row):
+    id: Text | None = Field(None, alias="_id")
+    question: Text
+    answer: Text
+    context: list[tuple[str, list[str]]]
+    type: str = ""
+
+    def source_id(self) -> str | None:
+        return self.id
+
+
+class MathRow(Row):
+    problem: Text
+    solution: Text
+    type: str = ""
+
+
+class CodeRow(Row):
+    task_id: Text
+    prompt: Text
+    entry_point: FunctionName
+    test: Text
+    test_imports: list[str] = []
+
+    def source_id(self) -> str:
+        return self.task_id
+
+
+class Meta(BaseModel):
+    id: Text | None = None
+    answer_aliases: list[str] = []
+
+
+class ConvertedRow(Row):
+    """AIME and MuSiQue."""
+
+    problem: Text
+    solution: Text
+    level: str = ""
+    meta: Meta = Meta()
+
+    def source_id(self) -> str | None:
+        return self.meta.id

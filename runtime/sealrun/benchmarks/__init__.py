@@ -1,0 +1,58 @@
+"""Finds a benchmark by name, among ours and those that other packages register."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from sealrun.benchmarks.base import Benchmark
+from sealrun.errors import UserError
+from sealrun_data.catalog import canonical_name
+
+_GROUP = "sealrun.benchmarks"
+_BUILT_IN = {
+    "aime": "sealrun.benchmarks.aime:Aime",
+    "custom": "sealrun.benchmarks.custom:Custom",
+    "dataspace": "sealrun.benchmarks.dataspace:DataSpace",
+    "drop": "sealrun.benchmarks.drop:Drop",
+    "gsm8k": "sealrun.benchmarks.gsm8k:Gsm8k",
+    "hotpotqa": "sealrun.benchmarks.hotpotqa:HotpotQa",
+    "humaneval": "sealrun.benchmarks.humaneval:HumanEval",
+    "livecode": "sealrun.benchmarks.livecode:LiveCode",
+    "math": "sealrun.benchmarks.math:Math",
+    "mbpp": "sealrun.benchmarks.mbpp:Mbpp",
+    "musiqueans": "sealrun.benchmarks.musiqueans:MusiqueAns",
+}
+
+
+def _registered() -> dict[str, EntryPoint]:
+    plugins = {point.name.lower(): point for point in entry_points(group=_GROUP)}
+    return plugins | {name: EntryPoint(name, path, _GROUP) for name, path in _BUILT_IN.items()}
+
+
+def benchmark_names() -> list[str]:
+    return sorted(_registered())
+
+
+def open_benchmark(
+    name: str,
+    data: Path | str | None = None,
+    split: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Benchmark[Any]:
+    """Names match in any letter case. No row is read until `load`."""
+    registered = _registered()
+    key = canonical_name(name)
+    if key not in registered:
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(key, registered, 1))
+        known = ", ".join(sorted(registered))
+        raise UserError(f"There is no benchmark {name!r}.{hint} The benchmarks are: {known}.")
+    point = registered[key]
+    try:
+        kind = point.load()
+    except (ImportError, AttributeError) as error:
+        raise UserError(f"Cannot load the benchmark {key} from {point.value}: {error}.") from error
+    if not (isinstance(kind, type) and issubclass(kind, Benchmark)):
+        raise UserError(f"{point.value} is registered as {key}, but is not a Benchmark subclass.")
+    return kind(None if data is None else Path(data).expanduser(), split, options)

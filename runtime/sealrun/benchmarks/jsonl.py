@@ -1,0 +1,116 @@
+"""What the catalog's benchmarks share: finding `<name>_<split>.jsonl` and checking its rows."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from sealrun.benchmarks.base import Benchmark, Case, Protocol, Reference, Task, Verdict
+from sealrun.errors import UserError
+from sealrun_data import catalog
+from sealrun_data.errors import DataError
+from sealrun_data.reading import Place, check_row, read_jsonl
+from sealrun_data.rows import Row
+
+RowType = TypeVar("RowType", bound=Row)
+
+_SPLITS = (*catalog.SPLITS, "all", "sample")
+_NOT_COMPARABLE = "not comparable with the official leaderboard"
+
+
+class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
+    row_type: type[RowType]
+    title: ClassVar[str]
+    metric: ClassVar[str] = "accuracy"
+    caveats: ClassVar[tuple[str, ...]] = ()
+    whole_test_set: ClassVar[int | None] = None  # Its size, if validate + test make it up.
+
+    def __init__(
+        self,
+        data: Path | None = None,
+        split: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(data, split.strip().lower() if split else None, options)
+        if self.split not in (None, *_SPLITS):
+            raise UserError(f"{self.name} has no split {split!r}. Use {', '.join(_SPLITS)}.")
+        self.files = self._find_files()
+
+    @abstractmethod
+    def prompt(self, row: RowType) -> str: ...
+
+    @abstractmethod
+    def reference(self, row: RowType, place: Place) -> Reference:
+        """Its `repr` must change whenever a verdict could."""
+
+    @abstractmethod
+    def score_reply(self, reference: Reference, reply: str) -> Verdict: ...
+
+    def tags(self, row: RowType) -> dict[str, str]:
+        return {}
+
+    def rows(self) -> Iterator[tuple[Place, RowType]]:
+        for path in self.files:
+            for place, fields in read_jsonl(path):
+                yield place, check_row(self.row_type, place, fields)
+
+    def load(self) -> list[Case[Reference]]:
+        cases = []
+        seen: dict[str, Place] = {}
+        for number, (place, row) in enumerate(self.rows()):
+            task_id = (row.source_id() or str(number)).strip()
+            if task_id in seen:
+                raise DataError(f"{place}: the id {task_id!r} is also at {seen[task_id]}.")
+            seen[task_id] = place
+            reference = self.reference(row, place)
+            digest = hashlib.sha256(ascii(reference).encode()).hexdigest()
+            tags = {name: value for name, value in self.tags(row).items() if value}
+            prompt = self.prompt(row).encode(errors="replace").decode()  # No lone surrogates.
+            cases.append(Case(Task(task_id, prompt), reference, digest, tags))
+        if not cases:
+            raise DataError(f"{self.files[0]} has no rows.")
+        return cases
+
+    def score(self, reference: Reference, answer: bytes) -> Verdict:
+        return self.score_reply(reference, answer.decode("utf-8-sig", errors="replace"))
+
+    def protocol(self) -> Protocol:
+        return Protocol(f"{self.title}, {self.describe_rows()}", self.metric, self.caveats)
+
+    def describe_rows(self) -> str:
+        if self.split == "sample":
+            return "Sealrun's own sample rows (not a benchmark result)"
+        if self.split is None:
+            return f"rows of {self.files[0].name} ({_NOT_COMPARABLE})"
+        if self.split == "all" and self.whole_test_set:
+            return f"validate and test together ({self.whole_test_set:,} problems when complete)"
+        split = "validate and test splits" if self.split == "all" else f"{self.split} split"
+        return f"repository-local {split} ({_NOT_COMPARABLE})"
+
+    def _find_files(self) -> list[Path]:
+        """Also settles `data` and `split`, so that a resumed run reads the same rows."""
+        folder = self.data or catalog.default_folder()
+        present = [s for s in catalog.SPLITS if catalog.split_file(folder, self.name, s).is_file()]
+        if self.split == "sample" or not (self.data or self.split or present):
+            self.data, self.split = None, "sample"
+            return [catalog.sample_file(self.name)]
+        if self.data and not self.data.exists():
+            raise UserError(f"{self.data} does not exist. Give a datasets folder or a JSONL file.")
+        self.data = folder.absolute()
+        if self.data.is_file():
+            names = {f"{self.name}_{split}.jsonl": split for split in catalog.SPLITS}
+            named = names.get(self.data.name)
+            if self.split not in (None, named):
+                raise UserError(f"{self.data} is one file, so leave out the split {self.split!r}.")
+            self.split = named
+            return [self.data]
+        self.split = self.split or "test"
+        wanted = catalog.SPLITS if self.split == "all" else (self.split,)
+        if missing := [split for split in wanted if split not in present]:
+            other = "".join(f", or use --split {split}" for split in present)
+            raise UserError(
+                f"{catalog.split_file(folder, self.name, missing[0])} does not exist. "
+                f"Run `runtime data download {self.name}`{other}."
+            )
+        return [catalog.split_file(self.data, self.name, split) for split in wanted]
