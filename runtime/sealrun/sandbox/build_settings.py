@@ -1,0 +1,141 @@
+"""Hands the host's proxy, package index and CA settings to a build, leaving none in the image.
+
+The classic builder has no secret mounts, and it records every build argument in the image's
+history except the predefined proxy ones. So the settings travel as a small archive in one of
+those, FTP_PROXY, and `with-host-settings` (images/base) unpacks it into memory for one command.
+"""
+
+import ast
+import base64
+import io
+import os
+import re
+import shlex
+import ssl
+import subprocess
+import sys
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import requests.certs
+
+from sealrun.errors import UserError
+
+DEBIAN_RELEASE = "bookworm"
+_MAX_ARCHIVE_BYTES = 120_000  # Linux allows 128 KiB for one environment variable.
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----(.+?)-----END CERTIFICATE-----", re.DOTALL)
+
+
+def build_arguments() -> dict[str, str]:
+    pip = _pip_config()
+    variables = _pip_variables(pip) | proxy_variables()
+    files = {
+        "env": "".join(f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()),
+        "sources.list": "".join(f"{line}\n" for line in debian_sources()),
+        "ca.pem": _private_certificates(pip.get("cert")),
+    }
+    archive = base64.b64encode(pack({name: text.encode() for name, text in files.items()}))
+    if len(archive) > _MAX_ARCHIVE_BYTES:
+        raise UserError(
+            "The host trusts too many private CAs to hand to a build (the limit is about 100). "
+            "Point SSL_CERT_FILE and PIP_CERT at a file with only those your mirrors need."
+        )
+    return {"FTP_PROXY": archive.decode()}
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    """A gzipped tar whose modes depend on content alone, not on the checkout's umask."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            entry.mode = 0o755 if content.startswith(b"#!") else 0o644
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def proxy_variables() -> dict[str, str]:
+    variables = {}
+    for name in ("http_proxy", "https_proxy", "no_proxy"):
+        if value := os.environ.get(name) or os.environ.get(name.upper()):
+            variables[name] = value
+    apt = "apt-config shell http_proxy Acquire::http::Proxy https_proxy Acquire::https::Proxy"
+    for assignment in shlex.split(_output(*apt.split())):
+        name, _, value = assignment.partition("=")
+        if "://" in value:
+            variables.setdefault(name, value)
+    return variables
+
+
+def debian_sources() -> list[str]:
+    """The host's mirrors of the images' Debian release; none if it runs something else."""
+    listing = _output(
+        *("apt-get", "indextargets", "--format", "$(REPO_URI) $(CODENAME)"),
+        *("Origin: Debian", "Component: main", "Created-By: Packages"),
+    )
+    suites = "|".join(DEBIAN_RELEASE + suffix for suffix in ("", "-updates", "-security"))
+    found = re.findall(rf"^https?://\S+ (?:{suites})$", listing, re.MULTILINE)
+    return [f"deb {source} main" for source in dict.fromkeys(found)]
+
+
+def hide_credentials(text: str) -> str:
+    return re.sub(r"://[^/\s]+@", "://***@", text)
+
+
+def _pip_config() -> dict[str, str]:
+    """The options `pip install` would use on the host."""
+    lines = _output(sys.executable, "-m", "pip", "config", "list").splitlines()
+    config = {}
+    for section in ("global.", "install."):
+        for key, _, value in (line.partition("=") for line in lines if line.startswith(section)):
+            config[key.removeprefix(section)] = ast.literal_eval(value)
+    for key, value in os.environ.items():
+        if key.startswith("PIP_"):
+            config[key.removeprefix("PIP_").lower().replace("_", "-")] = value
+    return config
+
+
+def _pip_variables(config: Mapping[str, str]) -> dict[str, str]:
+    options = {
+        name: config.get(name, "")
+        for name in ("trusted-host", "proxy", "timeout", "default-timeout", "retries")
+    }
+    for name in ("index-url", "extra-index-url", "find-links"):
+        # A folder of the host does not exist in a build.
+        places = config.get(name, "").split()
+        options[name] = " ".join(url for url in places if url.startswith(("http:", "https:")))
+    return {
+        f"PIP_{name.upper().replace('-', '_')}": value for name, value in options.items() if value
+    }
+
+
+def _private_certificates(pip_bundle: str | None) -> str:
+    """The CAs the host trusts beyond the public ones, which the image already has."""
+    bundles = [
+        pip_bundle,
+        os.environ.get("REQUESTS_CA_BUNDLE"),
+        ssl.get_default_verify_paths().cafile,
+    ]
+    trusted = {certificate for path in bundles if path for certificate in _certificates(path)}
+    return "".join(sorted(trusted - _certificates(requests.certs.where())))
+
+
+def _certificates(path: str) -> set[str]:
+    try:
+        bodies = _CERTIFICATE.findall(Path(path).expanduser().read_text(errors="replace"))
+        return {ssl.DER_cert_to_PEM_cert(base64.b64decode(body)) for body in bodies}
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read the CA bundle {path} ({error}). "
+            "Correct PIP_CERT, REQUESTS_CA_BUNDLE, SSL_CERT_FILE or pip's `cert` setting."
+        ) from error
+
+
+def _output(*command: str) -> str:
+    """What a command prints; nothing on a host that lacks it."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout
+    except FileNotFoundError:
+        return ""
