@@ -1,0 +1,31 @@
+BIN := .venv/bin
+
+.PHONY: setup demo test check test-live bench lint venv
+.NOTPARALLEL:
+
+setup: venv
+	@$(BIN)/python -m sealrun.sandbox.install
+
+demo: setup
+	$(BIN)/runtime demo
+
+test: setup lint
+	$(BIN)/pytest
+
+check: lint
+	$(BIN)/pytest -m "not docker and not live"
+
+test-live: setup
+	@scripts/venv.sh .venv-live -r scripts/live-requirements.txt
+	scripts/with-live-model.sh $(BIN)/pytest -m live
+
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+
+lint: venv
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+venv:
+	@scripts/venv.sh .venv -c constraints.txt -e '.[dev]'

@@ -1,0 +1,44 @@
+#!/bin/sh
+# Usage: venv.sh FOLDER PIP_ARGUMENT...
+# Makes a virtual environment and installs into it, unless nothing changed since the last time.
+# PYTHON chooses the interpreter.
+set -eu
+folder=$1
+shift
+
+fail() {
+    echo "Error: $*" >&2
+    exit 2
+}
+
+find_python() {
+    for python in ${PYTHON:-python3.11 python3 python3.12 python3.13 python3.14}; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            return
+        fi
+    done
+    fail "Python 3.11 or newer is needed. Install it, or name it: make PYTHON=/path/to/python"
+}
+
+fingerprint=$(
+    for argument in "$(pwd -P)" "$@"; do
+        case $argument in .\[*) argument=pyproject.toml ;; esac
+        if [ -f "$argument" ]; then cat "$argument"; else echo "$argument"; fi
+    done | cksum
+)
+stamp=$folder/.installed
+if [ -x "$folder/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$fingerprint" ]; then
+    exit 0
+fi
+
+if ! "$folder/bin/python" -m pip --version >/dev/null 2>&1; then
+    find_python
+    "$python" -m venv "$folder" ||
+        fail "Cannot create $folder. On Debian and Ubuntu: sudo apt-get install python3-venv"
+fi
+echo "Installing Python packages into $folder (log: $folder/install.log)" >&2
+if ! "$folder/bin/python" -m pip install "$@" >"$folder/install.log" 2>&1; then
+    tail -n 20 "$folder/install.log" >&2
+    fail "pip failed. If a download failed, check its index, proxy and CA settings."
+fi
+echo "$fingerprint" >"$stamp"
