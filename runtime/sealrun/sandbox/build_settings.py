@@ -18,7 +18,7 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import requests.certs
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from sealrun.errors import UserError
 
@@ -119,7 +119,7 @@ def _private_certificates(pip_bundle: str | None) -> str:
         ssl.get_default_verify_paths().cafile,
     ]
     trusted = {certificate for path in bundles if path for certificate in _certificates(path)}
-    return "".join(sorted(trusted - _certificates(requests.certs.where())))
+    return "".join(sorted(trusted - _certificates(DEFAULT_CA_BUNDLE_PATH)))
 
 
 def _certificates(path: str) -> set[str]:

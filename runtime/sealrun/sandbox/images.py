@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import DockerException
 
 from sealrun.assets import asset_folder
 from sealrun.errors import UserError
@@ -52,10 +52,8 @@ def image_manifest(name: str) -> str:
 
 def find_image(engine: Engine, name: str) -> Image | None:
     tag = image_tag(name)
-    try:
-        return Image(tag, engine.api.inspect_image(tag)["Id"])
-    except ImageNotFound:
-        return None
+    found = engine.api.images(tag)
+    return Image(tag, found[0]["Id"]) if found else None
 
 
 def ensure_image(engine: Engine, name: str) -> Image:

@@ -1,0 +1,63 @@
+import base64
+import json
+import shutil
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from sealrun.sandbox import images
+from sealrun.sandbox.engine import connect
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return connect()
+
+
+@pytest.fixture
+def add_image(tmp_path, monkeypatch):
+    """Adds a folder, with content no build has cached, to a copy of images/."""
+    root = tmp_path / "images"
+    shutil.copytree(images.asset_folder("images"), root)
+    monkeypatch.setattr(images, "asset_folder", lambda name: root)
+
+    def add(name, steps="", parent=None):
+        (root / name).mkdir()
+        argument = f"BASE={parent}" if parent else "BASE"
+        (root / name / "Dockerfile").write_text(
+            f"ARG {argument}\nFROM ${{BASE}}\nLABEL test={uuid.uuid4()}\n{steps}\n"
+        )
+        return root / name
+
+    return add
+
+
+@pytest.fixture
+def serve(engine):
+    """Starts stand_in_server.py with routes of the form {path: (content type, bytes)}."""
+    containers = []
+
+    def start(routes, *, login="", tls=False):
+        routes = {
+            path: (kind, base64.b64encode(body).decode()) for path, (kind, body) in routes.items()
+        }
+        login = base64.b64encode(login.encode()).decode()
+        source = Path(__file__).with_name("stand_in_server.py").read_text()
+        container = engine.api.create_container(
+            images.ensure_image(engine, "base").id,
+            ["timeout", "600", "python", "-c", source],
+            environment={"SETTINGS": json.dumps({"routes": routes, "login": login, "tls": tls})},
+            host_config=engine.api.create_host_config(network_mode="host"),
+        )
+        containers.append(container)
+        engine.api.start(container)
+        output = engine.api.logs(container, stream=True, follow=True)
+        greeting = json.loads(next(output))
+        output.close()
+        return SimpleNamespace(**greeting, log=lambda: engine.api.logs(container).decode())
+
+    yield start
+    for container in containers:
+        engine.api.remove_container(container, force=True)
