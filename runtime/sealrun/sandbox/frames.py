@@ -1,0 +1,52 @@
+"""The stream's wire format. Runs on the host and in the container: standard library only."""
+
+import struct
+
+HEADER = struct.Struct(">BII")  # kind, channel, payload length
+MAX_PAYLOAD = 1 << 18
+
+HEARTBEAT = 1  # Host: still here. The guest answers in kind.
+READY = 2  # Guest: what it sees at /workspace.
+START = 3  # Host: the program to run.
+STOP = 4  # Host: end the program now.
+FILE = 5  # Either side: a file's name; FILE_DATA frames follow.
+FILE_DATA = 6
+OPEN = 7  # Guest: a new loopback connection, numbered by the channel.
+DATA = 8
+CLOSE = 9
+LOG = 10  # Guest: the program's stdout (channel 1) or stderr (channel 2).
+EXIT = 11  # Guest: how the program ended; the files of /output follow.
+DONE = 12  # Guest: the last frame, naming what could not be collected.
+
+
+class FrameError(Exception):
+    pass
+
+
+def encode(kind: int, payload: bytes = b"", channel: int = 0) -> bytes:
+    """One frame, or several of the same kind when the payload is long."""
+    pieces = [payload[at : at + MAX_PAYLOAD] for at in range(0, len(payload), MAX_PAYLOAD)]
+    return b"".join(HEADER.pack(kind, channel, len(piece)) + piece for piece in pieces or [b""])
+
+
+class Decoder:
+    """Cuts bytes into (kind, channel, payload). Holds less than one frame between calls."""
+
+    def __init__(self) -> None:
+        self.pending = bytearray()
+
+    def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
+        self.pending += data
+        frames = []
+        while len(self.pending) >= HEADER.size:
+            kind, channel, length = HEADER.unpack_from(self.pending)
+            if not HEARTBEAT <= kind <= DONE:
+                raise FrameError(f"a frame of unknown kind {kind}")
+            if length > MAX_PAYLOAD:
+                raise FrameError(f"a frame of {length:,} bytes, over the limit of {MAX_PAYLOAD:,}")
+            end = HEADER.size + length
+            if len(self.pending) < end:
+                break
+            frames.append((kind, channel, bytes(self.pending[HEADER.size : end])))
+            del self.pending[:end]
+        return frames
