@@ -52,6 +52,7 @@ def read_lines(path: Path) -> Iterator[tuple[Place, bytes]]:
             offset += len(line)
             if not line.isspace():
                 yield place, line
+            del line  # Two huge rows are never in memory together.
 
 
 def line_at(place: Place) -> bytes:
@@ -116,8 +117,12 @@ def check_row(model: type[Model], place: Place, fields: dict[str, Any]) -> Model
     try:
         return model.model_validate({k.strip().lower(): v for k, v in fields.items()} | fields)
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        field = ".".join(map(str, first["loc"]))
-        reason = first["msg"].removeprefix("Value error, ")
-        reason = "missing" if first["type"] == "missing" else reason[0].lower() + reason[1:]
+        field, reason = first_problem(error)
         raise DataError(f"{place}, field '{field}': {reason}.") from None
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The field's name and what is wrong with it."""
+    first = error.errors(include_input=False)[0]
+    reason = "missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+    return ".".join(map(str, first["loc"])), reason[0].lower() + reason[1:]

@@ -10,12 +10,6 @@ from sealrun_eval.extract import final_number, same_number
 NUMBER_WANTED = "The answer is one number. If you show working, end with `Answer: <number>`."
 
 
-def gold_number(answer: str, place: Place, field: str = "answer") -> str:
-    if (gold := final_number(answer)) is None:
-        raise DataError(f"{place}, field '{field}': holds no number.")
-    return gold
-
-
 def score_number(gold: str, reply: str) -> Verdict:
     number = final_number(reply)
     if number is None:
@@ -33,7 +27,9 @@ class Gsm8k(JsonlBenchmark[Gsm8kRow, str]):
         return f"{row.question}\n\n{NUMBER_WANTED}"
 
     def reference(self, row: Gsm8kRow, place: Place) -> str:
-        return gold_number(row.answer, place)
+        if (gold := final_number(row.answer)) is None:
+            raise DataError(f"{place}, field 'answer': holds no number.")
+        return gold
 
     def score_reply(self, reference: str, reply: str) -> Verdict:
         return score_number(reference, reply)

@@ -6,17 +6,28 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from pydantic import ValidationError
+
 from sealrun.benchmarks.base import Benchmark, Case, Protocol, Reference, Task, Verdict
 from sealrun.errors import UserError
 from sealrun_data import catalog
 from sealrun_data.errors import DataError
-from sealrun_data.reading import Place, check_row, read_jsonl
+from sealrun_data.reading import Model, Place, check_row, first_problem, read_jsonl
 from sealrun_data.rows import Row
 
 RowType = TypeVar("RowType", bound=Row)
 
 _SPLITS = (*catalog.SPLITS, "all", "sample")
 _NOT_COMPARABLE = "not comparable with the official leaderboard"
+
+
+def parse_options(model: type[Model], options: Mapping[str, Any]) -> Model:
+    """Values arrive as text from flags, or typed from YAML."""
+    try:
+        return model.model_validate(options)
+    except ValidationError as error:
+        name, reason = first_problem(error)
+        raise UserError(f"Option '{name}': {reason}.") from None
 
 
 class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
@@ -35,7 +46,7 @@ class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
         super().__init__(data, split.strip().lower() if split else None, options)
         if self.split not in (None, *_SPLITS):
             raise UserError(f"{self.name} has no split {split!r}. Use {', '.join(_SPLITS)}.")
-        self.files = self._find_files()
+        self.files = self.find_files()
 
     @abstractmethod
     def prompt(self, row: RowType) -> str: ...
@@ -64,7 +75,7 @@ class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
                 raise DataError(f"{place}: the id {task_id!r} is also at {seen[task_id]}.")
             seen[task_id] = place
             reference = self.reference(row, place)
-            digest = hashlib.sha256(ascii(reference).encode()).hexdigest()
+            digest = hashlib.sha256(ascii((reference, self.options)).encode()).hexdigest()
             tags = {name: value for name, value in self.tags(row).items() if value}
             prompt = self.prompt(row).encode(errors="replace").decode()  # No lone surrogates.
             cases.append(Case(Task(task_id, prompt), reference, digest, tags))
@@ -88,7 +99,7 @@ class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
         split = "validate and test splits" if self.split == "all" else f"{self.split} split"
         return f"repository-local {split} ({_NOT_COMPARABLE})"
 
-    def _find_files(self) -> list[Path]:
+    def find_files(self) -> list[Path]:
         """Also settles `data` and `split`, so that a resumed run reads the same rows."""
         folder = self.data or catalog.default_folder()
         present = [s for s in catalog.SPLITS if catalog.split_file(folder, self.name, s).is_file()]

@@ -1,0 +1,138 @@
+"""Talks to one submission process over pipes, and holds it to its limits.
+
+The time charged is CPU time plus time asleep. Time spent waiting for a busy CPU is free, so a
+verdict does not depend on what else the machine is doing.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from submission import INVALID_CODE, OUT_OF_MEMORY
+
+MAX_OUTPUT_BYTES = 32 << 20
+TICK_SECONDS = 0.05
+
+
+class Failure(BaseException):
+    """An outcome and its cause. Not an Exception, so that a test's `except` cannot hide it."""
+
+
+def _stat_fields(path: str) -> list[bytes]:
+    with open(path, "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
+class LimitedProcess:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        pipe = subprocess.PIPE
+        self._process = process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "submission"],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout and process.stderr
+        self._stdin, self._stdout = process.stdin, process.stdout.fileno()
+        os.set_blocking(self._stdin.fileno(), False)
+        self._readers = [self._stdout, process.stderr.fileno()]
+        self._unsent = memoryview(b"")
+        self._output, self._errors = bytearray(), b""
+        self._cpu_before = self._asleep = self._waited = 0.0
+
+    def __enter__(self) -> "LimitedProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kill_group()
+        self._process.__exit__(None, None, None)
+
+    def restart_clock(self) -> None:
+        self._cpu_before, self._asleep = self._cpu_seconds(), 0.0
+
+    def ask(self, request: bytes) -> bytes:
+        """Sends the request and waits for one line."""
+        self._unsent = memoryview(request)
+        while not self._output.endswith(b"\n"):
+            if not self._step():
+                raise self._failure()
+        line, self._output = bytes(self._output), bytearray()
+        return line
+
+    def run(self, stdin: bytes) -> bytes:
+        """Sends all of standard input and waits for the process to end."""
+        self._unsent = memoryview(stdin)
+        while True:
+            if not self._unsent:
+                self._stdin.close()
+            if not self._step():
+                break
+        if self._process.returncode:
+            raise self._failure()
+        return bytes(self._output)
+
+    def _step(self) -> bool:
+        """Moves what the pipes allow. False once the process has ended and they are drained."""
+        ended = self._process.poll() is not None
+        wait = 0 if ended else TICK_SECONDS if self._readers else 0.002
+        started = time.monotonic()
+        writers = [self._stdin.fileno()] if self._unsent else []
+        readable, writable, _ = select.select(self._readers, writers, [], wait)
+        self._waited += min(time.monotonic() - started, TICK_SECONDS)
+        for fd in writable:
+            try:
+                self._unsent = self._unsent[os.write(fd, self._unsent[: 1 << 16]) :]
+            except BrokenPipeError:
+                self._unsent = self._unsent[:0]
+        for fd in readable:
+            if not (data := os.read(fd, 1 << 16)):
+                self._readers.remove(fd)
+            elif fd == self._stdout:
+                self._output += data
+            else:
+                self._errors = (self._errors + data)[-2000:]
+        if len(self._output) > MAX_OUTPUT_BYTES:
+            raise Failure("wrong_answer", f"over {MAX_OUTPUT_BYTES >> 20} MiB of output")
+        if ended:
+            self._kill_group()  # Its children may hold the pipes open.
+            return bool(readable)
+        self._charge()
+        return True
+
+    def _kill_group(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _charge(self) -> None:
+        if self._waited >= TICK_SECONDS:
+            self._asleep += 0.0 if self._wants_cpu() else self._waited
+            self._waited = 0.0
+        if self._cpu_seconds() - self._cpu_before + self._asleep > self._seconds:
+            raise Failure("time_limit", f"over {self._seconds:g} s")
+
+    def _cpu_seconds(self) -> float:
+        with suppress(FileNotFoundError):
+            ticks = _stat_fields(f"/proc/{self._process.pid}/stat")[11:13]
+            return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        return 0.0
+
+    def _wants_cpu(self) -> bool:
+        folder = f"/proc/{self._process.pid}/task"
+        with suppress(OSError):  # A thread that has just ended was running.
+            threads = os.listdir(folder)
+            return any(_stat_fields(f"{folder}/{name}/stat")[0] in b"RD" for name in threads)
+        return True
+
+    def _failure(self) -> Failure:
+        status = self._process.returncode
+        if status in (OUT_OF_MEMORY, -signal.SIGKILL):
+            return Failure("memory_limit", "out of memory")
+        lines = self._errors.decode(errors="replace").strip().splitlines()
+        cause = lines[-1] if lines and status > 0 else f"the process ended with status {status}"
+        return Failure("invalid_code" if status == INVALID_CODE else "runtime_error", cause)

@@ -1,0 +1,69 @@
+"""MATH: competition problems, compared by math-verify."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sealrun.benchmarks.base import Verdict
+from sealrun.benchmarks.jsonl import JsonlBenchmark, RowType
+from sealrun.benchmarks.qa import Golds
+from sealrun_data.errors import DataError
+from sealrun_data.reading import Place
+from sealrun_data.rows import MathRow
+from sealrun_eval.math_answers import math_answer, math_golds
+from sealrun_eval.math_checker import MathChecker
+
+BOX_WANTED = r"Give the final answer in LaTeX, as \boxed{...}."
+
+
+def require_golds(golds: Golds, place: Place, field: str = "solution") -> Golds:
+    if not golds:
+        raise DataError(f"{place}, field '{field}': holds no answer. Put it in \\boxed{{...}}.")
+    return golds
+
+
+def score_math(checker: MathChecker, golds: Golds, reply: str) -> Verdict:
+    answer = math_answer(reply)
+    if answer is None:
+        return Verdict(0.0, "the answer holds no box, formula or number", format_failure=True)
+    outcome = checker.compare(golds, answer)
+    explanation = f"expected {' or '.join(golds)}"
+    if outcome == "time_limit":
+        explanation += "; the comparison was stopped at its time limit"
+    return Verdict(float(outcome == "equal"), explanation, answer, details={"outcome": outcome})
+
+
+class MathBenchmark(JsonlBenchmark[RowType, Golds]):
+    def __init__(
+        self,
+        data: Path | None = None,
+        split: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(data, split, options)
+        self._checker = MathChecker()
+
+    def score_reply(self, reference: Golds, reply: str) -> Verdict:
+        return score_math(self._checker, reference, reply)
+
+    def close(self) -> None:
+        self._checker.close()
+
+
+class Math(MathBenchmark[MathRow]):
+    name = "math"
+    title = "MATH"
+    row_type = MathRow
+    caveats = (
+        "The validate and test splits hold only Level 5 problems of four subjects.",
+        "Answers are compared by math-verify, which accepts more forms than string equality.",
+    )
+
+    def prompt(self, row: MathRow) -> str:
+        return f"{row.problem}\n\n{BOX_WANTED}"
+
+    def reference(self, row: MathRow, place: Place) -> Golds:
+        return require_golds(math_golds(row.solution), place)
+
+    def tags(self, row: MathRow) -> dict[str, str]:
+        return {"subject": row.type}

@@ -1,0 +1,26 @@
+"""What the question-answering benchmarks share: a short answer against several golds."""
+
+from collections.abc import Callable
+
+from sealrun.benchmarks.base import Verdict
+from sealrun_eval.qa import short_answer
+
+Golds = tuple[str, ...]
+Rule = Callable[[str, str], float]
+
+SHORT_ANSWER_WANTED = "The answer is a short phrase or a number, with no explanation."
+
+
+def score_short_answer(
+    golds: Golds, reply: str, headline: Rule, exact: Rule, **other_scores: float
+) -> Verdict:
+    answer = short_answer(reply)
+    if not answer:
+        zeros = dict.fromkeys(("exact_match", *other_scores), 0.0)
+        return Verdict(0.0, "the answer is empty", format_failure=True, other_scores=zeros)
+    return Verdict(
+        max(headline(answer, gold) for gold in golds),
+        f"expected {' or '.join(golds)}",
+        answer,
+        other_scores={"exact_match": max(exact(answer, gold) for gold in golds), **other_scores},
+    )

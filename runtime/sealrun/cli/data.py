@@ -1,0 +1,82 @@
+"""`runtime data`: downloads and checks data sets."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sealrun.errors import UserError
+from sealrun.text import printable
+from sealrun_data import catalog
+from sealrun_data.errors import DataError
+
+app = typer.Typer(help="Download and check data sets.", no_args_is_help=True)
+
+Names = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)]
+
+
+@app.command()
+def download(
+    names: Names = None,
+    data: Annotated[Path | None, typer.Option(help="The datasets folder to write into.")] = None,
+) -> None:
+    """Download data sets. Default: the nine text and code sets, but not dataspace."""
+    from sealrun_data.download import download_all
+
+    download_all(names or catalog.DATASETS, data or catalog.default_folder())
+
+
+@app.command()
+def validate(
+    names: Names = None,
+    data: Annotated[Path | None, typer.Option(help="A datasets folder or one file.")] = None,
+    split: Annotated[str | None, typer.Option(help="Default: each one that is there.")] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the benchmark.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Check every row. Default: each data set in the datasets folder."""
+    from sealrun.cli.evaluate import parse_option_flags
+
+    folder, options = data or catalog.default_folder(), parse_option_flags(option or [])
+
+    def splits_of(name: str) -> list[str]:
+        return [s for s in catalog.SPLITS if catalog.split_file(folder, name, s).is_file()]
+
+    chosen = [*map(catalog.canonical_name, names or filter(splits_of, catalog.DATASETS))]
+    if not chosen:
+        raise UserError(f"{folder} holds no data set. Name one, or run `runtime data download`.")
+    reports = [
+        _check(name, data, each, options)
+        for name in chosen
+        for each in ([split] if split else splits_of(name) or [""])
+    ]
+    if as_json:
+        print(json.dumps(reports, indent=2))
+    for report in reports:
+        if report["error"]:
+            print(printable(report["error"]), file=sys.stderr)
+        elif not as_json:
+            print(printable(f"{report['tasks']:>6,} tasks  {report['protocol']}"))
+    if any(report["error"] for report in reports):
+        raise typer.Exit(2)
+
+
+def _check(name: str, data: Path | None, split: str, options: dict[str, str]) -> dict[str, Any]:
+    from sealrun.benchmarks import open_benchmark
+    from sealrun.benchmarks.livecode import LiveCode
+
+    report = {"benchmark": name, "split": split or None, "error": None}
+    try:
+        benchmark = open_benchmark(name, data, split or None, options)
+        tasks = len(list(benchmark.load()))
+        if isinstance(benchmark, LiveCode):  # A run decodes these only as it needs them.
+            for place, row in benchmark.rows():
+                row.private_tests(place)
+    except (UserError, DataError) as error:
+        return report | {"error": str(error)}
+    label = benchmark.protocol().label
+    return report | {"split": benchmark.split, "tasks": tasks, "protocol": label}

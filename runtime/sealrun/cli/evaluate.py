@@ -1,0 +1,96 @@
+"""`runtime evaluate`: scores answers that were made elsewhere."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sealrun.errors import UserError
+from sealrun.text import printable
+
+
+def evaluate(
+    benchmark: Annotated[str, typer.Argument(help="A name from `runtime list`.")],
+    predictions: Annotated[
+        Path, typer.Option(help="JSON lines of task_id and prediction. A repeated id is a sample.")
+    ],
+    output: Annotated[Path | None, typer.Option(help="Write every score here, as JSON.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A datasets folder or one file.")] = None,
+    split: Annotated[str | None, typer.Option(help="validate, test, all or sample.")] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the benchmark.")
+    ] = None,
+    private_tests: Annotated[
+        bool, typer.Option("--private-tests", help="LiveCode: grade on the private tests.")
+    ] = False,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Answers scored at once.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Score answers that were made elsewhere."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from sealrun import evaluate as scorer
+    from sealrun.benchmarks import open_benchmark
+    from sealrun.store.files import write_json
+
+    options = parse_option_flags(option or []) | (
+        {"private_tests": "true"} if private_tests else {}
+    )
+    opened = open_benchmark(benchmark, data, split, options)
+    if output:
+        _check_output(output, [predictions, *getattr(opened, "files", ())])
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("Scoring", total=None)
+        result = scorer.evaluate(
+            opened,
+            predictions,
+            concurrency=concurrency,
+            on_progress=lambda done, total: progress.update(bar, completed=done, total=total),
+        )
+    print(json.dumps(result, indent=2) if as_json else printable(_summary(result)))
+    if output:
+        try:
+            write_json(output, result)
+        except OSError as error:
+            raise UserError(f"Cannot write {output}: {error.strerror}.") from None
+    if result["counts"]["scoring_errors"]:
+        raise typer.Exit(1)
+
+
+def parse_option_flags(pairs: list[str]) -> dict[str, str]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise UserError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    if output.resolve() in map(Path.resolve, inputs):
+        raise UserError(f"--output would overwrite the input {output}. Choose another file.")
+    if output.exists() and not output.is_file():
+        raise UserError(f"--output {output} is not a regular file. Name one, or use --json.")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot create {output.parent}: {error.strerror}.") from None
+    if not os.access(output.parent, os.W_OK):
+        raise UserError(f"Cannot write into {output.parent}. Choose another --output.")
+
+
+def _summary(result: dict[str, Any]) -> str:
+    lines = [result["protocol"]]
+    if result["score"] is not None:
+        low, high = result["interval"]
+        headline = f"{result['score']:.2%} (95% interval {low:.2%} to {high:.2%})"
+        lines.append(f"{result['metric']}: {headline}")
+    others = result["other_metrics"].items()
+    lines += [f"{name}: {value:.2%}" for name, value in others if name != result["metric"]]
+    lines.append(
+        ", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in result["counts"].items())
+    )
+    errors = [task["scoring_error"] for task in result["tasks"] if "scoring_error" in task]
+    lines += [f"First scoring error: {error}" for error in errors[:1]]
+    return "\n".join([*lines, *(f"Note: {caveat}" for caveat in result["caveats"])])

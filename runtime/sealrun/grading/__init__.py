@@ -1,0 +1,1 @@
+"""The host's side of grading code. The container's side is in images/grader."""
