@@ -1,0 +1,15 @@
+"""DataSpace table scoring, on the standard library alone."""
+
+from sealrun_eval.dataspace.gold import Gold, GoldError, load_gold
+from sealrun_eval.dataspace.scoring import Outcome, score_prediction
+from sealrun_eval.dataspace.table import TableError, parse_table
+
+__all__ = [
+    "Gold",
+    "GoldError",
+    "Outcome",
+    "TableError",
+    "load_gold",
+    "parse_table",
+    "score_prediction",
+]
