@@ -1,7 +1,6 @@
 import base64
 import json
 import shutil
-import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +17,7 @@ def engine():
 
 @pytest.fixture
 def add_image(tmp_path, monkeypatch):
-    """Adds a folder, with content no build has cached, to a copy of images/."""
+    """Adds a folder to a copy of images/. Its label keeps it out of other builds' cache."""
     root = tmp_path / "images"
     shutil.copytree(images.asset_folder("images"), root)
     monkeypatch.setattr(images, "asset_folder", lambda name: root)
@@ -27,7 +26,7 @@ def add_image(tmp_path, monkeypatch):
         (root / name).mkdir()
         argument = f"BASE={parent}" if parent else "BASE"
         (root / name / "Dockerfile").write_text(
-            f"ARG {argument}\nFROM ${{BASE}}\nLABEL test={uuid.uuid4()}\n{steps}\n"
+            f"ARG {argument}\nFROM ${{BASE}}\nLABEL test={name}\n{steps}\n"
         )
         return root / name
 

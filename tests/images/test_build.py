@@ -25,7 +25,7 @@ def name(engine):
     """A new image name; whatever the test built under it is removed afterwards."""
     name = f"test-{uuid.uuid4().hex}"
     yield name
-    for image in engine.api.images(f"sealrun-{name}", quiet=True):
+    for image in engine.api.images(filters={"label": f"test={name}"}, quiet=True):
         engine.api.remove_image(image, force=True)
 
 

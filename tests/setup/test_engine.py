@@ -103,7 +103,10 @@ def test_permission_denied_is_told_apart(home, monkeypatch):
     def deny(self, address):  # File modes would not stop root.
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(socket.socket, "connect", deny)
-    with pytest.raises(UserError, match="usermod -aG docker") as caught:
+    try:
         connect()
+    except EngineNotRunning:  # Set-up starts the engine and connects while handling this.
+        monkeypatch.setattr(socket.socket, "connect", deny)
+        with pytest.raises(UserError, match="usermod -aG docker") as caught:
+            connect()
     assert not isinstance(caught.value, EngineNotRunning)

@@ -102,6 +102,8 @@ def _open(url: str, tls: Any) -> Engine:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error
+    """The system error that the SDK wrapped, if there is one."""
+    cause: BaseException | None = error
+    while cause and not getattr(cause, "errno", None):
+        cause = cause.__cause__ or cause.__context__
+    return cause or error
