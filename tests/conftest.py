@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from support.model import KEY, ScriptedModel
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +16,25 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real benchmark files are not at ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted model on loopback. Set its `script`."""
+    monkeypatch.setenv("SCRIPTED_KEY", KEY)
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture(scope="session")
+def engine():
+    from sealrun.sandbox.engine import connect
+
+    return connect()
+
+
+@pytest.fixture(scope="session")
+def base_image(engine):
+    from sealrun.sandbox.images import ensure_image
+
+    return ensure_image(engine, "base")

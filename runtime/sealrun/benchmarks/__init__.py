@@ -13,9 +13,11 @@ from sealrun_data.catalog import canonical_name
 _GROUP = "sealrun.benchmarks"
 _BUILT_IN = {
     "aime": "sealrun.benchmarks.aime:Aime",
+    "componentbench": "sealrun.benchmarks.componentbench:ComponentBench",
     "custom": "sealrun.benchmarks.custom:Custom",
     "dataspace": "sealrun.benchmarks.dataspace:DataSpace",
     "drop": "sealrun.benchmarks.drop:Drop",
+    "gsm-u": "sealrun.benchmarks.gsm_u:GsmU",
     "gsm8k": "sealrun.benchmarks.gsm8k:Gsm8k",
     "hotpotqa": "sealrun.benchmarks.hotpotqa:HotpotQa",
     "humaneval": "sealrun.benchmarks.humaneval:HumanEval",

@@ -1,0 +1,5 @@
+# One of the six backbones of the DataSpace paper, through Vercel AI Gateway.
+name: openai/gpt-5.6-sol
+base_url: https://ai-gateway.vercel.sh/v1
+api_key_env: AI_GATEWAY_API_KEY
+max_output_tokens: 32768
