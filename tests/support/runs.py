@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -106,3 +107,19 @@ def by_task(report, field):
 
 def attempt_folder(report, index=0):
     return report.runs[0].folder / report.runs[0].results[index]["attempt"]
+
+
+class Gate:
+    """Keeps model calls in flight until it is opened."""
+
+    def __init__(self):
+        self.held = 0
+        self._opened = threading.Event()
+
+    def hold(self, reply):
+        self.held += 1
+        self._opened.wait(300)
+        return reply
+
+    def open(self):
+        self._opened.set()

@@ -1,0 +1,132 @@
+"""The gateway as a harness meets it: over HTTP, with the openai SDK as the client."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+
+import openai
+import pytest
+
+import sealrun
+from sealrun.clock import Clock
+from sealrun.control import Control
+from sealrun.gateway.meter import Meter
+from sealrun.gateway.provider import Provider
+from sealrun.gateway.record import RecordedReplies, read_calls
+from sealrun.gateway.server import Gateway
+from sealrun.settings import RetrySettings
+from support import runs
+from support.model import NAME, bash, call, calls, error, say
+
+HELLO = [{"role": "user", "content": "hello"}]
+BASH = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}
+
+
+@pytest.fixture
+def client(model, tmp_path):
+    settings = sealrun.ModelSettings(**model.settings, temperature=0.3, context_window=40_000)
+    provider = Provider(settings, RetrySettings())
+    limits = sealrun.Limits(max_turns=0)
+    meter = Meter(tmp_path, limits, Clock(600), Control(), lambda _: provider, RecordedReplies())
+    gateway = Gateway(
+        complete=lambda request, **more: meter.complete(request, settings, **more),
+        call_tool=None,
+        format_problem=None,
+        end=meter.end,
+    )
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as peer, peer.makefile("rwb", buffering=0) as file:
+                    gateway.serve(file)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        with openai.OpenAI(base_url=url, api_key="dummy", max_retries=0) as sdk:
+            yield sdk
+
+
+def test_the_run_sets_model_and_sampling_whatever_the_harness_asks(client, model):
+    model.script = lambda request: say("hi")
+    client.chat.completions.create(model="big", messages=HELLO, temperature=2, n=8, max_tokens=1)
+    expected = {"model": NAME, "messages": HELLO, "temperature": 0.3, "max_tokens": 32768}
+    assert model.requests == [expected]
+
+
+def test_the_output_limit_shrinks_to_fit_the_window(client, model):
+    model.script = lambda request: say("hi")
+    client.chat.completions.create(model="m", messages=[{"role": "user", "content": "x" * 60_000}])
+    assert 9_000 < model.requests[0]["max_tokens"] <= 10_000
+
+
+def test_provider_run_tools_and_remote_content_never_go_upstream(client, model, tmp_path):
+    model.script = lambda request: say("hi")
+    remote = f"{model.url}/remote"
+    content = [
+        {"type": "image_url", "image_url": {"url": remote}},
+        {"type": "file", "file": {"file_url": remote}},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
+    ]
+    hosted = [{"type": kind} for kind in ("web_search", "web_fetch", "code_interpreter")]
+    client.chat.completions.create(
+        model="m:online",
+        messages=[{"role": "user", "content": content}],
+        tools=[BASH, *hosted, {"type": "mcp", "server_url": remote}],
+        web_search_options={},
+        extra_body={"plugins": [{"id": "web"}], "mcp_servers": [{"url": remote}]},
+    )
+    (sent,) = model.requests
+    assert sent["tools"] == [BASH]
+    assert not any(word in json.dumps(sent) for word in ("/remote", "web", "online", "mcp"))
+    assert sent["messages"][0]["content"][2] == content[2]
+    assert [event["event"] for event in runs.read_rows(tmp_path / "events.jsonl")] == [
+        "refused"
+    ] * 9
+
+
+def test_streamed_turns_carry_parallel_calls_reasoning_and_usage(client, model):
+    def script(request):
+        earlier = [m for m in request["messages"] if m["role"] == "assistant"]
+        if any(message.get("reasoning_content") != "hmm" for message in earlier):
+            return error(400, "reasoning_content is missing")
+        return calls(call("bash", command="a"), call("bash", command="b"), reasoning_content="hmm")
+
+    model.script = script
+    messages = list(HELLO)
+    for _ in range(3):
+        with client.chat.completions.stream(model="m", messages=messages) as stream:
+            final = stream.get_final_completion()
+        reply = final.choices[0].message
+        assert [json.loads(c.function.arguments)["command"] for c in reply.tool_calls] == ["a", "b"]
+        assert final.usage.total_tokens == 110
+        messages.append(reply.model_dump(exclude_none=True))
+        messages += [
+            {"role": "tool", "tool_call_id": c.id, "content": "."} for c in reply.tool_calls
+        ]
+
+
+def test_other_paths_and_malformed_requests_reach_nobody(client, model):
+    with pytest.raises(openai.NotFoundError):
+        client.embeddings.create(model="m", input="x")
+    for messages in ([], [5], [{"role": "user", "content": 5}], "text"):
+        with pytest.raises(openai.BadRequestError):
+            client.chat.completions.create(model="m", messages=messages)
+    assert not model.requests
+
+
+def test_the_record_grows_with_what_is_new_and_reads_back_whole(client, model, tmp_path):
+    model.script = lambda request: bash("true")
+    messages, sizes = list(HELLO), []
+    for turn in range(40):
+        reply = client.chat.completions.create(model="m", messages=messages, tools=[BASH])
+        made = reply.choices[0].message
+        result = {"role": "tool", "tool_call_id": made.tool_calls[0].id, "content": "x" * 1000}
+        messages += [made.model_dump(exclude_none=True), result]
+        if turn % 10 == 5:  # A side conversation, as a subagent has.
+            client.chat.completions.create(model="m", messages=HELLO)
+        sizes.append((tmp_path / "calls.jsonl").stat().st_size)
+    assert sizes[39] < 2.2 * sizes[19]
+    assert [recorded.request for recorded in read_calls(tmp_path)] == model.requests

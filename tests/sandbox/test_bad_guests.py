@@ -1,0 +1,59 @@
+"""A real container whose process 1 is not our supervisor."""
+
+import os
+
+import pytest
+
+import sealrun
+from sealrun.sandbox import container, frames, session
+from support import runs
+
+pytestmark = pytest.mark.docker
+
+READY = frames.encode(frames.READY, b"[0, 0]")
+EXIT = READY + frames.encode(frames.EXIT, b"[0, false]")
+FILE = frames.encode(frames.FILE, b"a")
+GUESTS = {
+    "garbage": (b"Segmentation fault\n", "unknown kind"),
+    "huge frame": (READY + frames.HEADER.pack(frames.DATA, 1, 1 << 31), "over the limit"),
+    "silence": (b"", "sent nothing"),
+    "malformed report": (READY + frames.encode(frames.EXIT, b"{"), "malformed"),
+    "out of turn": (READY + FILE, "out of turn"),
+    "path traversal": (EXIT + frames.encode(frames.FILE, b"../../run.json"), "unsafe name"),
+    "absolute path": (EXIT + frames.encode(frames.FILE, b"/tmp/x"), "unsafe name"),
+    "endless files": (EXIT + FILE * 1001, "more output than its limit"),
+}
+
+
+@pytest.mark.parametrize("name", GUESTS)
+def test_a_bad_guest_ends_only_its_own_trial(name, model, engine, tmp_path, monkeypatch):
+    sent, reason = GUESTS[name]
+    bad_guest = f"import os, time; os.write(1, {sent!r}); time.sleep(600)"
+    create = container.Sandbox._create
+    guests = iter([bad_guest, container.BOOTSTRAP])
+
+    def create_next(self, *arguments):
+        guest = next(guests)
+        monkeypatch.setattr(container, "BOOTSTRAP", guest)
+        silent = name == "silence" and guest is bad_guest
+        monkeypatch.setattr(session, "SILENCE_LIMIT", 1 if silent else 60)
+        return create(self, *arguments)
+
+    monkeypatch.setattr(container.Sandbox, "_create", create_next)
+    model.script = runs.doubles_with_tools
+    settings = runs.settings(model, runs.doubling_tasks(tmp_path, 2), concurrency=1)
+    report = sealrun.run(settings, tmp_path / "run")
+
+    assert runs.by_task(report, "status") == {"t0": "sandbox_error", "t1": "submitted"}
+    assert runs.by_task(report, "score") == {"t0": None, "t1": 1}
+    assert reason in runs.by_task(report, "explanation")["t0"]
+    runs.wait_for(lambda: not runs.containers_of(engine, os.getpid()))
+
+
+def test_a_container_ends_itself_when_heartbeats_stop(model, engine, tmp_path, monkeypatch):
+    source = session._supervisor_source().replace(b"TIMEOUT = 60.0", b"TIMEOUT = 01.0")
+    monkeypatch.setattr(session, "_supervisor_source", lambda: source)
+    monkeypatch.setattr(session, "HEARTBEAT_INTERVAL", 9999)
+    model.script = lambda request: runs.bash("sleep 600")
+    report = sealrun.run(runs.settings(model, runs.doubling_tasks(tmp_path, 1)), tmp_path / "run")
+    assert "container died" in runs.by_task(report, "explanation")["t0"]
