@@ -112,7 +112,7 @@ def test_sample_solutions_compute_the_gold_except_the_wrong_one(task_id):
         user="1000",
         host_config=engine.api.create_host_config(
             binds=[f"{case.task.inputs}:/workspace:ro"],
-            tmpfs={"/output": "mode=1777", "/tmp": "mode=1777"},
+            tmpfs={"/output": "uid=1000", "/tmp": "mode=1777"},
             network_mode="none",
             read_only=True,
         ),

@@ -31,6 +31,7 @@ class Comparison:
         self.expected = [self.read(i, gold.table.columns[i]) for i in self.indexes]
 
     def read(self, gold_index: int, cells: Column) -> Values:
+        """Equal results are one object, kept for as long as this comparison."""
         values = tuple(map(self._readers[self.gold.rules[gold_index]], cells))
         return self._shared.setdefault(values, values)
 
@@ -64,9 +65,16 @@ def find_mapping(comparison: Comparison) -> list[int] | None:
 
 
 def _options(comparison: Comparison) -> Options:
-    @cache
-    def contents(values: Values) -> object:
-        return values if comparison.gold.order_sensitive else frozenset(Counter(values).items())
+    labels: dict[object, int] = {}
+    seen: dict[int, int] = {}
+
+    def contents(values: Values) -> int:
+        """One label for equal contents. Equal readings are one object, so `id` stands for them."""
+        if id(values) not in seen:
+            ordered = comparison.gold.order_sensitive
+            key = values if ordered else frozenset(Counter(values).items())
+            seen[id(values)] = labels.setdefault(key, len(labels))
+        return seen[id(values)]
 
     options: list[dict[int, Values]] = []
     for i, expected in enumerate(comparison.expected):

@@ -51,11 +51,12 @@ def parse_table(content: bytes) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     reader = csv.reader(io.StringIO(text, newline=""), strict=True)
     rows: list[list[str]] = []
+    cells: dict[str, str] = {}  # Equal cells share one object: less memory, quicker matching.
     try:
         for row in reader:
             if problem := _row_problem(row, rows):
                 raise TableError(f"line {reader.line_num} {problem}")
-            rows.append(row)
+            rows.append(list(map(cells.setdefault, row, row)))
     except csv.Error as error:
         raise TableError(f"line {reader.line_num} has broken quoting: {error}") from None
     if not rows:
