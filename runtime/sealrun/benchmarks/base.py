@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from sealrun.episode import Episode, EpisodeResult, TrialContext
 from sealrun.errors import UserError
 
 Reference = TypeVar("Reference")
@@ -56,7 +58,7 @@ class Benchmark(ABC, Generic[Reference]):
 
     name: ClassVar[str]
     image: ClassVar[str] = "base"
-    answer_kind: ClassVar[Literal["file", "text", "code"]] = "text"
+    answer_kind: ClassVar[Literal["file", "text", "code", "none"]] = "text"
     answer_file: ClassVar[str] = "answer.txt"  # The answer's name under /output.
     option_names: ClassVar[tuple[str, ...]] = ()
 
@@ -84,10 +86,10 @@ class Benchmark(ABC, Generic[Reference]):
     @abstractmethod
     def protocol(self) -> Protocol: ...
 
-    def prepare(self) -> None:  # noqa: B027 - optional
+    def prepare(self) -> None:
         """Gets ready what `score` needs, such as an image, before anything is spent."""
 
-    def close(self) -> None:  # noqa: B027 - optional
+    def close(self) -> None:
         """Stops whatever scoring has left running."""
 
     def format_problem(self, answer: bytes) -> str | None:
@@ -101,4 +103,14 @@ class Benchmark(ABC, Generic[Reference]):
 
     def extra_metrics(self, scores: Mapping[str, Sequence[float]]) -> dict[str, float]:
         """Figures over the whole run, from each task's scores (one per epoch, 0 if unscored)."""
+        return {}
+
+    def episode(
+        self, case: Case[Reference], context: TrialContext
+    ) -> AbstractContextManager[Episode | None]:
+        """Opens the task's own tools for one trial, if it has any."""
+        return nullcontext()
+
+    def episode_metrics(self, trials: Sequence[EpisodeResult]) -> dict[str, float]:
+        """Figures over the whole run, from the episodes' reports. `load` may not have run."""
         return {}

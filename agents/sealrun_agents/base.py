@@ -1,0 +1,83 @@
+"""The harness contract. A harness is told the task, and never holds a key or a reference."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Json = dict[str, Any]
+Ending = Literal["finished", "gave_up", "turn_limit", "crashed"]
+
+PAYLOAD_FOLDER = "/opt/harness"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    prompt: str
+    answer_kind: Literal["file", "text", "code", "none"]  # none: the task's tools see the result.
+    answer_path: str
+    environment_notes: str  # What the image offers.
+    gateway_url: str
+    command_timeout: float
+    max_actions: int | None
+    tool_output_chars: int
+    context_window: int | None
+    max_output_tokens: int
+    task_tools: Sequence[Json] = ()  # Function schemas, served at /tools/NAME and at /mcp.
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # By path, under /tmp or /home/agent.
+
+
+@dataclass(frozen=True)
+class Payload:
+    """Packages that the container finds at PAYLOAD_FOLDER, read-only, whatever its image."""
+
+    installer: Literal["npm", "pip"]
+    packages: Sequence[str]
+    arrange: str = "true"  # A shell command, run in that folder after the install.
+
+
+class Harness(ABC):
+    name: str
+    version: str  # Raise it when behaviour changes: a run does not resume across versions.
+    prompts: Sequence[str]  # Part of the fingerprint.
+    image: str | None = None  # An image of the user's, in place of the benchmark's.
+    # Patterns for text that differs from run to run, such as a command's wall time. They are
+    # ignored when a request is looked up in the record, and sent to the model unchanged.
+    volatile: Sequence[str] = ()
+
+
+class ContainerHarness(Harness):
+    """A program that runs in the task's container and leaves its answer at `answer_path`."""
+
+    payload: Payload | None = None
+
+    @abstractmethod
+    def launch(self, assignment: Assignment) -> Launch: ...
+
+    @abstractmethod
+    def ending(self, exit_code: int, stdout: bytes) -> Ending:
+        """Only after "finished" does the answer file count."""
+
+
+class Services(Protocol):
+    """The gateway, for a harness on the host."""
+
+    def complete(self, request: Json, /) -> Json:
+        """Answers a Chat Completions request."""
+
+    def call_tool(self, name: str, arguments: Json, /) -> Json:
+        """Returns {"text": ..., "images": [data URLs]}."""
+
+
+class HostHarness(Harness):
+    """Runs no model-written code, so it needs no container."""
+
+    @abstractmethod
+    def solve(self, assignment: Assignment, services: Services) -> bytes | None:
+        """The answer, or None if there is none."""

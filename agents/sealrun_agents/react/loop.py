@@ -1,0 +1,147 @@
+"""The ReAct loop. Runs in the container: standard library only."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+from typing import Any
+
+from sealrun_agents.react.image import image_url
+from sealrun_agents.react.shell import run_command
+
+Json = dict[str, Any]
+
+EXIT_GAVE_UP = 10
+EXIT_OUT_OF_ACTIONS = 11
+MAX_IDLE_TURNS = 3  # In a row: replies with no call, or with actions past the limit.
+MAX_ANSWER_BYTES = 32 << 20
+NO_CALL = "That reply called no tool. Go on with a tool call, or finish with submit_answer."
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+
+
+class Agent:
+    def __init__(self, job: Json) -> None:
+        self.job = job
+        self.schemas = {tool["name"]: tool["parameters"] for tool in job["tools"]}
+        self.actions = 0
+        self.actions_refused = False
+        self.images: list[str] = []
+        host, _, port = job["gateway_url"].removeprefix("http://").partition(":")
+        self.gateway = socket.socket()
+        self.gateway.connect((host.encode(), int(port)))
+        self.replies = self.gateway.makefile("rb")
+
+    def run(self) -> int:
+        tools = [{"type": "function", "function": tool} for tool in self.job["tools"]]
+        messages: list[Json] = [
+            {"role": "system", "content": self.job["system"]},
+            {"role": "user", "content": self.job["prompt"]},
+        ]
+        idle_turns = 0
+        while idle_turns < MAX_IDLE_TURNS:
+            request = json.dumps({"messages": messages, "tools": tools}).encode()
+            reply = self.post("/v1/chat/completions", request)["choices"][0]["message"]
+            calls = reply.get("tool_calls") or []
+            said = {"role": "assistant", "content": reply["content"] or (None if calls else "...")}
+            said |= {name: reply[name] for name in REASONING_FIELDS if reply.get(name) is not None}
+            # The gateway mends malformed arguments in the history before a provider sees them.
+            messages.append(said | {"tool_calls": calls} if calls else said)
+            for call in calls:
+                result = self.perform(call["function"]["name"], call["function"]["arguments"])
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+            if self.images:  # Most providers take images only from the user.
+                parts = [{"type": "image_url", "image_url": {"url": url}} for url in self.images]
+                messages.append({"role": "user", "content": parts})
+                self.images = []
+            if not calls:
+                messages.append({"role": "user", "content": NO_CALL})
+            idle_turns = idle_turns + 1 if self.actions_refused or not calls else 0
+        return EXIT_OUT_OF_ACTIONS if self.actions_refused else EXIT_GAVE_UP
+
+    def perform(self, name: str, raw_arguments: str) -> str:
+        try:
+            arguments = self.parse(name, raw_arguments)
+            if name == "submit_answer":
+                return self.submit(arguments)
+            if name not in ("bash", "view_image"):
+                result = self.post(f"/tools/{name}", json.dumps(arguments).encode())
+                self.images += result["images"]
+                return str(result["text"])
+            if self.actions == self.job["max_actions"]:
+                self.actions_refused = True
+                raise ValueError("no actions are left. Only submit_answer still works")
+            self.actions += 1
+            if name == "bash":
+                return self.bash(arguments["command"], arguments.get("timeout"))
+            self.images.append(image_url(arguments["path"]))
+            return "The image follows."
+        except (ValueError, OSError, RecursionError) as error:
+            return f"Error: {error}."
+
+    def parse(self, name: str, raw_arguments: str) -> Json:
+        if name not in self.schemas:
+            raise ValueError(f"there is no tool {name[:100]!r}. Use {', '.join(self.schemas)}")
+        try:
+            arguments = json.loads(raw_arguments or "{}")
+        except ValueError as error:
+            raise ValueError(f"the arguments are not valid JSON ({error}). Call again") from None
+        if not isinstance(arguments, dict):
+            raise ValueError("the arguments must be a JSON object")
+        if name == "submit_answer" and type(arguments.get("answer")) in (int, float):
+            arguments["answer"] = str(arguments["answer"])
+        for field in self.schemas[name].get("required", ()):
+            is_text = self.schemas[name]["properties"][field].get("type") == "string"
+            if field not in arguments or (is_text and not isinstance(arguments[field], str)):
+                raise ValueError(f"{name} needs the {'string ' * is_text}argument {field!r}")
+        return arguments
+
+    def bash(self, command: str, timeout: object) -> str:
+        limit = self.job["command_timeout"]
+        if timeout is not None:
+            seconds = float(str(timeout))
+            if not seconds > 0:
+                raise ValueError("timeout must be a positive number of seconds")
+            limit = min(limit, seconds)
+        return run_command(command, limit, self.job["tool_output_chars"])
+
+    def submit(self, arguments: Json) -> str:
+        if self.job["answer_kind"] == "none":
+            sys.exit(EXIT_GAVE_UP)
+        if self.job["answer_kind"] != "file":
+            answer = arguments["answer"].encode(errors="replace")
+        elif not os.path.isfile(arguments["path"]):
+            raise ValueError(f"{arguments['path']} is not a file")
+        else:
+            with open(arguments["path"], "rb") as file:
+                answer = file.read(MAX_ANSWER_BYTES + 1)
+        if len(answer) > MAX_ANSWER_BYTES:
+            raise ValueError("the answer is too large")
+        if problem := self.post("/answer/check", answer)["problem"]:
+            return f"Not accepted: {problem}. Fix that and submit again."
+        if os.path.lexists(self.job["answer_path"]):
+            os.unlink(self.job["answer_path"])
+        with open(self.job["answer_path"], "wb") as file:
+            file.write(answer)
+        sys.exit(0)
+
+    def post(self, path: str, body: bytes) -> Json:
+        """Plain HTTP/1.1, since importing http.client costs more than ten model calls do."""
+        head = f"POST {path} HTTP/1.1\r\nHost: gateway\r\nContent-Length: {len(body)}\r\n\r\n"
+        self.gateway.sendall(head.encode() + body)
+        status, length = self.replies.readline(), 0
+        while line := self.replies.readline().strip():
+            if line.lower().startswith(b"content-length:"):
+                length = int(line.partition(b":")[2])
+        content = self.replies.read(length)
+        if b" 200 " not in status:
+            sys.exit(f"the gateway answered {status!r}: {content!r}")
+        reply: Json = json.loads(content)
+        return reply
+
+
+def main(job_path: str) -> None:
+    with open(job_path) as file:
+        job = json.load(file)
+    sys.exit(Agent(job).run())

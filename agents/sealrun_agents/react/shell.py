@@ -1,0 +1,154 @@
+"""The bash tool. Runs in the container: standard library only."""
+
+from __future__ import annotations
+
+import _thread
+import codecs
+import itertools
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+
+MARK = "SEALRUN_COMMAND"
+# The kernel then picks a command, not the agent, when memory runs out.
+OFFER_TO_OOM_KILLER = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
+MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument over 128 KiB.
+
+_numbers = itertools.count()
+
+
+class HeadAndTail:
+    """Keeps `limit` characters of a stream of any length."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.head = self.tail = ""
+        self.total = 0
+
+    def add(self, data: bytes, final: bool = False) -> None:
+        text = self.decoder.decode(data, final)
+        self.total += len(text)
+        room = self.limit // 2 - len(self.head)
+        self.head += text[:room]
+        self.tail = (self.tail + text[room:])[self.limit // 2 - self.limit :]
+
+    def text(self) -> str:
+        self.add(b"", final=True)
+        omitted = self.total - self.limit
+        gap = f"\n[truncated: {omitted:,} characters omitted]\n" if omitted > 0 else ""
+        return self.head + gap + self.tail
+
+
+def run_command(command: str, timeout: float, output_chars: int) -> str:
+    """Runs a command and says what happened, with the output so far in every case."""
+    mark = str(next(_numbers))
+    if len(command.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
+        with open(f"/tmp/.command-{mark}", "w", encoding="utf-8", errors="replace") as script:
+            script.write(command)
+        command = f". {script.name}"
+    kills_before = _oom_kills()
+    output = HeadAndTail(output_chars)
+    reader, writer = os.pipe()
+    try:
+        shell = os.posix_spawn(
+            "/bin/bash",
+            ["bash", "-c", OFFER_TO_OOM_KILLER + command],
+            {**os.environ, MARK: mark},
+            file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+    except BaseException:
+        os.close(reader)
+        raise
+    finally:
+        os.close(writer)
+    exit_code = _follow(shell, reader, output, time.monotonic() + timeout)
+    if exit_code is None:
+        _kill_tree(shell, mark)
+        os.waitpid(shell, 0)
+        status = f"timed out after {timeout:g} s; the command and its children were killed"
+    else:
+        status = f"exit code {exit_code if exit_code >= 0 else 128 - exit_code}"
+    _drain(reader, output)
+    if _oom_kills() > kills_before:
+        status += "; out of memory: a process passed the memory limit and was killed"
+    return f"[{status}]\n{output.text()}"
+
+
+def _follow(shell: int, reader: int, output: HeadAndTail, deadline: float) -> int | None:
+    """Waits for the shell, not for the pipe, which a background child may hold open."""
+    pipe_open, nap = True, 0.0001
+    while time.monotonic() < deadline:
+        if not pipe_open:
+            time.sleep(nap := min(nap * 2, 0.02))
+        elif select.select([reader], [], [], 0.02)[0]:
+            output.add(data := os.read(reader, 1 << 16))
+            pipe_open = bool(data)
+        ended, status = os.waitpid(shell, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+    return None
+
+
+def _drain(reader: int, output: HeadAndTail) -> None:
+    """Takes what the pipe holds. A background child's later output is read and dropped."""
+    for _ in range(16):
+        if not select.select([reader], [], [], 0)[0]:
+            break
+        if not (data := os.read(reader, 1 << 16)):
+            os.close(reader)
+            return
+        output.add(data)
+
+    def discard() -> None:
+        while os.read(reader, 1 << 16):
+            pass
+        os.close(reader)
+
+    try:
+        _thread.start_new_thread(discard, ())
+    except RuntimeError:  # The command has used up the container's processes.
+        os.close(reader)
+
+
+def _kill_tree(shell: int, mark: str) -> None:
+    """Finds processes by session, parent and inherited variable, so `setsid` is no escape."""
+    doomed = {shell}
+    with suppress(ProcessLookupError):
+        os.killpg(shell, signal.SIGSTOP)
+    while found := {pid for pid in _pids() - doomed if _belongs(pid, doomed, mark)}:
+        _signal_all(found, signal.SIGSTOP)  # Frozen first, so that none forks out of reach.
+        doomed |= found
+    _signal_all(doomed, signal.SIGKILL)
+
+
+def _pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def _belongs(pid: int, family: set[int], mark: str) -> bool:
+    with suppress(OSError, ValueError):
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            _, parent, _, session = file.read().rpartition(b")")[2].split()[:4]
+        if int(parent) in family or int(session) in family:
+            return True
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            return f"{MARK}={mark}".encode() in file.read().split(b"\0")
+    return False
+
+
+def _signal_all(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def _oom_kills() -> int:
+    for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
+        with suppress(OSError), open(path) as counters:
+            return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
+    return 0

@@ -1,0 +1,82 @@
+"""The Python API. Each function does what the command of the same name does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sealrun import config, experiment
+from sealrun.batch import Report, Watcher
+from sealrun.errors import UserError
+from sealrun.replaying import replay_run
+from sealrun.resume import RetryRequest
+from sealrun.settings import RunSettings
+from sealrun.statuses import Status
+from sealrun.store.folder import run_folders
+from sealrun.store.summaries import RunSummary
+
+AnyPath = str | Path
+
+
+def run(
+    settings: RunSettings | Sequence[RunSettings],
+    run_dir: AnyPath | None = None,
+    *,
+    resume: bool = False,
+    retry_tasks: Sequence[str] = (),
+    retry_statuses: Sequence[Status | str] = (),
+    watcher: Watcher | None = None,
+) -> Report:
+    """Runs one set of settings, or several as an experiment that shares the first's concurrency.
+
+    Ctrl-C does not raise while trials run: it stops them, and the report says `interrupted`.
+    """
+    grid = [settings] if isinstance(settings, RunSettings) else list(settings)
+    if not grid:
+        raise UserError("There is nothing to run: give at least one RunSettings.")
+    if (retry_tasks or retry_statuses) and not resume:
+        raise UserError("Only a resumed run can retry trials. Add --resume and --run-dir.")
+    request = RetryRequest(retry_tasks, [_status(name) for name in retry_statuses])
+    return experiment.launch(grid, _path(run_dir), resume=resume, request=request, watcher=watcher)
+
+
+def load_settings(source: AnyPath, **changes: Any) -> list[RunSettings]:
+    """The settings in an experiment file or of a stored run, with `changes` on top."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        stored = [folder.read_manifest().settings.model_dump() for folder in run_folders(path)]
+        grid = [config.overlay(settings, changes) for settings in stored]
+    else:
+        grid = config.read_experiment(path, changes)
+    return [config.run_settings(raw, f"the settings from {path}") for raw in grid]
+
+
+def status(run_dir: AnyPath) -> list[RunSummary]:
+    """Works on a live run too."""
+    return experiment.read_runs(Path(run_dir).expanduser())
+
+
+def score(
+    run_dir: AnyPath, *, data: AnyPath | None = None, watcher: Watcher | None = None
+) -> Report:
+    return experiment.rescore(Path(run_dir).expanduser(), _path(data), watcher)
+
+
+def replay(
+    source: AnyPath,
+    run_dir: AnyPath | None = None,
+    *,
+    data: AnyPath | None = None,
+    watcher: Watcher | None = None,
+) -> Report:
+    return replay_run(Path(source).expanduser(), _path(run_dir), _path(data), watcher)
+
+
+def _path(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def _status(name: str) -> Status:
+    try:
+        return Status(name.lower())
+    except ValueError:
+        raise UserError(f"There is no status '{name}'. Choose from: {', '.join(Status)}.") from None

@@ -1,0 +1,52 @@
+"""The `runtime` command. Each command imports what it needs when it runs, to keep --help quick."""
+
+import signal
+import sys
+
+import typer
+
+from sealrun.cli import data, doctor, evaluate, gsm_u, images, listing, reporting, running, stored
+from sealrun.errors import UserError
+from sealrun.text import printable
+from sealrun_data.errors import DataError
+
+app = typer.Typer(
+    help="Run AI agents on benchmarks, one sealed container per task, and score on the host.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(running.demo)
+app.command()(running.run_task)
+app.command()(running.run)
+app.command()(stored.status)
+app.command()(stored.score)
+app.command()(stored.replay)
+app.command()(evaluate.evaluate)
+app.command()(reporting.compare)
+app.command()(reporting.view)
+app.add_typer(data.app, name="data")
+app.add_typer(gsm_u.app, name="gsm-u")
+app.command()(doctor.doctor)
+app.add_typer(images.app, name="images")
+app.command("list")(listing.list_names)
+
+
+def main() -> None:
+    def interrupt(number: int, frame: object) -> None:
+        for each in stopping:  # A second Ctrl-C would only cut the short clean-up shorter.
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    stopping = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        stopping.append(signal.SIGHUP)
+    for number in stopping:
+        signal.signal(number, interrupt)
+    try:
+        app()
+    except (UserError, DataError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

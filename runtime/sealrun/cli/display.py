@@ -1,0 +1,158 @@
+"""Results in the terminal. Text from a model or a task is never read as markup."""
+
+import json
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from sealrun.batch import Report
+from sealrun.store.summaries import RunSummary
+from sealrun.text import printable
+
+Json = dict[str, Any]
+
+MAX_ROWS = 20
+
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    stdout.print(printable(text), style=style, soft_wrap=True)
+
+
+def note(text: str, style: str | None = None) -> None:
+    stderr.print(printable(text), style=style, soft_wrap=True)
+
+
+def program() -> str:
+    """How to call this command from the user's shell."""
+    return "runtime" if shutil.which("runtime") else shlex.quote(sys.argv[0])
+
+
+def finish(report: Report, as_json: bool, next_steps: Sequence[str] = ()) -> NoReturn:
+    if as_json:
+        extra = {"stop_reason": report.stop_reason, "replays": report.replays or None}
+        _print_json(report.folder, report.runs, {k: v for k, v in extra.items() if v})
+    elif not report.interrupted:
+        for run in report.runs:
+            _show_run(run, with_trials=len(report.runs) == 1)
+        _show_replays(report.replays)
+        if next_steps:
+            say("\nNext:" + "".join(f"\n  {program()} {step}" for step in next_steps))
+    if report.stop_reason and report.exit_code:
+        note(report.stop_reason, "bold red")
+    if not report.replays:
+        _advise(report.folder, report.runs)
+    raise typer.Exit(report.exit_code)
+
+
+def show_status(folder: Path, runs: Sequence[RunSummary], as_json: bool) -> None:
+    is_live = any(run.is_live for run in runs)
+    if as_json:
+        _print_json(folder, runs, {"live": is_live})
+        return
+    for run in runs:
+        _show_run(run, with_trials=len(runs) == 1)
+    if is_live:
+        say("A runner is working on it.")
+    else:
+        _advise(folder, runs)
+
+
+def _print_json(folder: Path, runs: Sequence[RunSummary], extra: Json) -> None:
+    each = [{"run_dir": str(r.folder), **r.metrics, "results": r.results} for r in runs]
+    is_lone = len(runs) == 1 and runs[0].folder == folder
+    print(json.dumps((each[0] if is_lone else {"run_dir": str(folder), "runs": each}) | extra))
+
+
+def _advise(folder: Path, runs: Sequence[RunSummary]) -> None:
+    left, capped = (sum(r.metrics["counts"][k] for r in runs) for k in ("left", "at_attempt_cap"))
+    if left:
+        command = f"{program()} run --resume --run-dir {shlex.quote(str(folder))}"
+        note(f"Trials left: {left}. To go on:\n  {command}")
+    if capped:
+        note(f"Of those, at the attempt cap: {capped}. Raise --max-attempts to try them again.")
+
+
+def _show_run(run: RunSummary, with_trials: bool) -> None:
+    metrics, counts = run.metrics, run.metrics["counts"]
+    if with_trials and run.results:
+        _show_trials(run.results, counts["epochs"])
+    say(f"\n{metrics['benchmark']} / {metrics['harness']} / {metrics['model']}", "bold")
+    headline = "none, as no task has a reference"
+    if metrics["score"] is not None:
+        low, high = metrics["interval"]
+        headline = f"{metrics['score']:.1%} (95% interval {low:.1%} to {high:.1%})"
+    statuses = {**metrics["statuses"], "not started": counts["not_started"]}
+    lines = {
+        metrics["metric"]: headline,
+        **{name: f"{value:.4g}" for name, value in metrics["other_metrics"].items()},
+        "protocol": metrics["protocol"],
+        "trials": ", ".join(f"{count} {status}" for status, count in statuses.items() if count),
+        "paid": _spending(metrics["totals"]["paid"]),
+        "folder": str(run.folder),
+    }
+    for name in ("abandoned", "task_models"):
+        if metrics["totals"][name]["calls"]:
+            lines[name.replace("_", " ")] = _spending(metrics["totals"][name])
+    if unanswered := metrics["totals"]["unanswered_calls"]:
+        lines["unanswered"] = f"{unanswered} calls in flight, which the provider may bill too"
+    if counts["format_failures"]:
+        lines["format failures"] = str(counts["format_failures"])
+    for name, value in lines.items():
+        say(f"  {name:<{max(map(len, lines))}}  {value}")
+    for caveat in metrics["caveats"]:
+        say(f"  Note: {caveat}", "yellow")
+
+
+def _spending(usage: Json) -> str:
+    cost = "cost unknown" if usage["cost"] is None else f"${usage['cost']:.4f}"
+    tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
+    return f"{usage['calls']:,} calls, {tokens}, {cost}"
+
+
+def _show_trials(results: Sequence[Json], epochs: int) -> None:
+    """Every trial of a small run; of a large one, the first that failed for outside reasons."""
+
+    def name(line: Json) -> str:
+        return printable(line["task_id"], 40) + (f" #{line['epoch']}" if epochs > 1 else "")
+
+    if len(results) <= MAX_ROWS:
+        table = Table("task", "status", box=box.SIMPLE_HEAD, show_edge=False)
+        for heading in ("score", "calls", "tokens", "seconds"):
+            table.add_column(heading, justify="right")
+        for line in results:
+            score, usage = line["score"], line["usage"]
+            table.add_row(
+                name(line),
+                line["status"],
+                "-" if score is None else f"{score:.3g}",
+                str(usage["calls"]),
+                f"{usage['input_tokens'] + usage['output_tokens']:,}",
+                f"{line['seconds']:.1f}",
+                style={1: "green", None: "yellow"}.get(score, "red"),
+            )
+        stdout.print(table)
+        explained = [line for line in results if line["score"] != 1]
+    else:
+        explained = [line for line in results if line["score"] is None]
+    explained = [line for line in explained if line["explanation"] and line["status"] != "stopped"]
+    for line in explained[:5]:
+        say(f"\n{name(line)}: {printable(line['explanation'], 1500)}")
+
+
+def _show_replays(replays: Sequence[Json]) -> None:
+    if replays:
+        diverged = [replay for replay in replays if not replay["reproduced"]]
+        say(f"\nReproduced {len(replays) - len(diverged)} of {len(replays)} trials.", "bold")
+        for replay in diverged[:MAX_ROWS]:
+            say(f"  {replay['task_id']} #{replay['epoch']} diverged: {replay['difference']}")

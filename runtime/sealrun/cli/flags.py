@@ -1,0 +1,142 @@
+"""The flags that several commands share, and the settings that they stand for."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from sealrun.errors import UserError
+
+Raw = dict[str, Any]
+Command = Callable[..., None]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+RunDir = Annotated[
+    Path | None, typer.Option(help="The run's folder. Default: a new one under ./runs/.")
+]
+
+
+class Flag(NamedTuple):
+    setting: str  # Its place in RunSettings.
+    type: Any
+    help: str
+
+
+Group = tuple[str, dict[str, Flag]]
+
+MODEL: Group = (
+    "Model",
+    {
+        "model": Flag("model.name", str, "The model's name at the endpoint."),
+        "model_config": Flag("", str, "A preset (see `runtime list`) or a YAML file."),
+        "base_url": Flag("model.base_url", str, "An OpenAI-compatible endpoint."),
+        "api_key_env": Flag(
+            "model.api_key_env", str, "The key's variable. Default: OPENAI_API_KEY."
+        ),
+        "temperature": Flag("model.temperature", float, "Default: the provider's."),
+        "max_output_tokens": Flag("model.max_output_tokens", int, "Per call. Default: 32768."),
+        "input_price": Flag("model.prices.input", float, "Dollars per million tokens."),
+        "output_price": Flag("model.prices.output", float, "Dollars per million tokens."),
+    },
+)
+AGENT: Group = (
+    "Agent, and its limits for each task",
+    {
+        "harness": Flag("harness", str, "Default: react."),
+        "image": Flag("image", str, "Your own task image. It needs python3 and bash."),
+        "timeout": Flag("limits.timeout", float, "Seconds. Default: 1800."),
+        "command_timeout": Flag("limits.command_timeout", float, "Seconds. Default: 180."),
+        "max_turns": Flag("limits.max_turns", int, "Model calls; 0 for no limit. Default: 60."),
+        "max_actions": Flag("limits.max_actions", int, "Tool calls; 0 for no limit. Default: 50."),
+        "max_tokens": Flag("limits.max_tokens", int, "Input plus output, over all calls."),
+        "max_cost": Flag("limits.max_cost", float, "Dollars."),
+        "memory": Flag("limits.memory", str, "Default: 16g, or what the host has."),
+        "cpus": Flag("limits.cpus", float, "Default: 4, or what the host has."),
+    },
+)
+DATA: Group = (
+    "Data",
+    {
+        "data": Flag("data", Path, "A release folder, a datasets folder or one file."),
+        "split": Flag("split", str, "validate, test or sample."),
+        "option": Flag("", list[str], "KEY=VALUE for the benchmark. Can be repeated."),
+        "private_tests": Flag("options.private_tests", bool, "LiveCode: use the private tests."),
+        "mode": Flag("options.mode", str, "ComponentBench: ax_tree, som, pixel or dom."),
+        "site_url": Flag("options.site_url", str, "ComponentBench: a site that you run."),
+        "oracle_model": Flag("options.oracle_model", str, "GSM-U: the model that judges asks."),
+    },
+)
+RETRIES: Group = (
+    "Retries",
+    {
+        "max_tries": Flag("retry.max_tries", int, "For each model call. Default: 10."),
+        "max_attempts": Flag("max_attempts", int, "For each task, over resumes. Default: 3."),
+    },
+)
+BATCH: Group = (
+    "Batch",
+    {
+        "tasks": Flag("", str, "Only these ids, with commas between."),
+        "limit": Flag("limit", int, "Only the first N tasks."),
+        "shard": Flag("shard", str, "I/N: every Nth task, from the Ith."),
+        "epochs": Flag("epochs", int, "Run each task this many times."),
+        "concurrency": Flag("concurrency", int, "Trials at once. Default: 4."),
+        "max_run_cost": Flag("max_run_cost", float, "Dollars for the whole run, over resumes."),
+    },
+)
+
+
+def with_flags(*groups: Group) -> Callable[[Command], Command]:
+    """Adds flags to a command, which gets those that were given as its `flags` argument."""
+    flags = {name: flag for _, group in groups for name, flag in group.items()}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: value for name in flags if (value := arguments.pop(name)) is not None}
+            command(flags=_as_settings(given, flags), **arguments)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "flags"]
+        added = [_parameter(n, f, panel) for panel, group in groups for n, f in group.items()]
+        wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
+        return wrapper
+
+    return decorate
+
+
+def _parameter(name: str, flag: Flag, panel: str) -> inspect.Parameter:
+    option = typer.Option(f"--{name.replace('_', '-')}", help=flag.help, rich_help_panel=panel)
+    annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _as_settings(given: Raw, flags: dict[str, Flag]) -> Raw:
+    from sealrun.config import read_model
+
+    raw: Raw = {}
+    if "model_config" in given:
+        raw["model"] = read_model(given.pop("model_config"))
+    if "tasks" in given:
+        raw["tasks"] = comma_separated(given.pop("tasks"))
+    for pair in given.pop("option", ()):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"Write --option as KEY=VALUE, not '{pair}'.")
+        raw.setdefault("options", {})[key.strip().lower().replace("-", "_")] = value
+    for name, value in given.items():
+        *sections, key = flags[name].setting.split(".")
+        section = raw
+        for part in sections:
+            section = section.setdefault(part, {})
+        section[key] = value
+    return raw
+
+
+def comma_separated(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

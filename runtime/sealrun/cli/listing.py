@@ -1,0 +1,38 @@
+"""`runtime list`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from sealrun.cli.flags import DATA, AsJson, Raw, with_flags
+from sealrun.text import printable
+
+
+@with_flags(DATA)
+def list_names(
+    flags: Raw,
+    benchmark: Annotated[str | None, typer.Argument(help="List this one's tasks.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the benchmarks, harnesses and model presets, or one benchmark's tasks."""
+    from sealrun.benchmarks import benchmark_names, open_benchmark
+    from sealrun.config import model_presets
+    from sealrun_agents.registry import harness_names
+
+    names = {
+        "benchmarks": benchmark_names(),
+        "harnesses": harness_names(),
+        "presets": list(model_presets()),
+    }
+    if benchmark is None or benchmark.lower() in names:
+        names = {kind: names[kind] for kind in ([benchmark.lower()] if benchmark else names)}
+        lines = (f"{kind}: {', '.join(found)}" for kind, found in names.items())
+        print(json.dumps(names) if as_json else "\n".join(lines))
+        return
+    tasks = [case.task for case in open_benchmark(benchmark, **flags).load()]
+    if as_json:
+        print(json.dumps([{"task_id": task.id, "prompt": task.prompt} for task in tasks]))
+        return
+    for task in tasks:
+        print(f"{printable(task.id)}\t{printable(' '.join(task.prompt[:200].split()), 80)}")

@@ -1,0 +1,39 @@
+"""`runtime status`, `score` and `replay`: commands on a run that exists."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sealrun.cli.flags import AsJson, RunDir
+
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+MovedData = Annotated[Path | None, typer.Option(help="Where the data is now, if it has moved.")]
+
+
+def status(run: RunArgument, as_json: AsJson = False) -> None:
+    """Show how far a run has got. Works while it is running."""
+    from sealrun.cli.display import show_status
+    from sealrun.experiment import read_runs
+
+    show_status(run, read_runs(run), as_json)
+
+
+def score(run: RunArgument, data: MovedData = None, as_json: AsJson = False) -> None:
+    """Score a run's saved answers again, with no model call."""
+    from sealrun import api
+    from sealrun.cli.display import finish
+    from sealrun.cli.progress import ProgressBar
+
+    finish(api.score(run, data=data, watcher=ProgressBar()), as_json)
+
+
+def replay(
+    run: RunArgument, run_dir: RunDir = None, data: MovedData = None, as_json: AsJson = False
+) -> None:
+    """Run the trials again from their recorded replies, with no key, and say which reproduce."""
+    from sealrun import api
+    from sealrun.cli.display import finish
+    from sealrun.cli.progress import ProgressBar
+
+    finish(api.replay(run, run_dir, data=data, watcher=ProgressBar()), as_json)

@@ -1,0 +1,160 @@
+"""Chat Completions, the gateway's own form: what may go upstream, and what comes back."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sealrun.settings import OPENAI_URL, ModelSettings
+
+Json = dict[str, Any]
+
+# All else is dropped: sampling is the run's to set, and other fields can switch on provider tools.
+HARNESS_FIELDS = ("tool_choice", "parallel_tool_calls", "stop", "response_format")
+MESSAGE_FIELDS = (
+    *("role", "content", "name", "tool_calls", "tool_call_id"),
+    *("reasoning_content", "reasoning", "reasoning_details"),
+)
+REMOTE_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers", "container")
+MIN_OUTPUT_TOKENS = 256
+REMOVED = "[removed: only text and inline images can be sent]"
+CANNOT_SEE = "[this model cannot see images]"
+
+
+class BadRequest(Exception):
+    """The harness sent something that is not a request."""
+
+
+def upstream_request(request: Json, model: ModelSettings) -> tuple[Json, list[str]]:
+    """The request as the provider gets it, and a list of what was refused."""
+    refused = [f"the field {name}" for name in REMOTE_FIELDS if name in request]
+    try:
+        messages = [_message(message, model, refused) for message in request["messages"]]
+        tools = []
+        for tool in request.get("tools") or ():
+            if tool["type"] == "function":
+                tools.append({"type": "function", "function": dict(tool["function"])})
+            else:
+                refused.append(f"the provider-run tool {tool['type']}")
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise BadRequest(f"malformed messages or tools ({error!r})") from None
+    if not messages:
+        raise BadRequest("no messages")
+    body = {name: request[name] for name in HARNESS_FIELDS if request.get(name) is not None}
+    if tools:
+        body["tools"] = tools
+    else:
+        body.pop("tool_choice", None)
+        body.pop("parallel_tool_calls", None)
+    for name in ("temperature", "top_p", "seed", "reasoning_effort"):
+        if (value := getattr(model, name)) is not None:
+            body[name] = value
+    default_field = "max_completion_tokens" if model.base_url == OPENAI_URL else "max_tokens"
+    body[model.output_limit_field or default_field] = _output_limit(model, messages, tools)
+    body = {k: v for k, v in (body | model.extra_body).items() if k not in model.drop_fields}
+    return body | {"model": model.name, "messages": messages}, refused
+
+
+def _message(original: Json, model: ModelSettings, refused: list[str]) -> Json:
+    message = {name: original[name] for name in MESSAGE_FIELDS if name in original}
+    if not isinstance(message["role"], str):
+        raise TypeError("role")
+    if not isinstance(message.get("content"), str | None):
+        message["content"] = [_part(part, model, refused) for part in message["content"]]
+    if calls := message.pop("tool_calls", None):
+        message["tool_calls"] = [_mended(call) for call in calls]
+    return message
+
+
+def _part(part: Json, model: ModelSettings, refused: list[str]) -> Json:
+    if part["type"] == "text":
+        return {"type": "text", "text": str(part["text"])}
+    image = part.get("image_url")
+    url = image.get("url") if isinstance(image, dict) else image
+    if part["type"] != "image_url" or not str(url).startswith("data:image/"):
+        refused.append(f"the remote or unknown content {part['type']}")
+        return {"type": "text", "text": REMOVED}
+    if not model.images:
+        return {"type": "text", "text": CANNOT_SEE}
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def has_valid_arguments(call: Json) -> bool:
+    try:
+        return isinstance(json.loads(call["function"]["arguments"]), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _mended(call: Json) -> Json:
+    """Providers reject a history with one malformed call in it, on every later turn."""
+    if has_valid_arguments(call):
+        return call
+    return call | {"function": call["function"] | {"arguments": "{}"}}
+
+
+def _output_limit(model: ModelSettings, messages: list[Json], tools: list[Json]) -> int:
+    """Servers refuse a request whose prompt and output limit together pass the window."""
+    if model.context_window is None:
+        return model.max_output_tokens
+    size = len(json.dumps(tools))
+    for message in messages:
+        size += len(json.dumps({k: v for k, v in message.items() if k != "content"}))
+        content = message.get("content") or ""
+        for part in [{"text": content}] if isinstance(content, str) else content:
+            size += len(part["text"].encode(errors="replace")) if "text" in part else 5000
+    room = model.context_window - size // 2  # Two bytes a token errs on the safe side.
+    floor = max(MIN_OUTPUT_TOKENS, model.context_window // 16)
+    return min(model.max_output_tokens, max(floor, room))
+
+
+def tidy_response(response: Json, call_key: str) -> Json:
+    """One choice, text content, a known finish reason, and well-formed calls with unique ids."""
+    choice = response["choices"][0]
+    message = choice["message"] | {"role": "assistant"}
+    content = message.get("content")
+    if isinstance(content, list):
+        content = "".join(str(p.get("text", "")) for p in content if isinstance(p, dict))
+    message["content"] = None if content is None else str(content)
+    raw_calls = message.pop("tool_calls", None)
+    calls: dict[str, Json] = {}
+    for index, raw in enumerate(raw_calls if isinstance(raw_calls, list) else ()):
+        call = raw if isinstance(raw, dict) else {}
+        function = call["function"] if isinstance(call.get("function"), dict) else {}
+        arguments = function.get("arguments") or "{}"
+        id = call.get("id")
+        if not isinstance(id, str) or not id or id in calls:
+            id = f"call_{call_key[:16]}_{index}"
+        calls[id] = {
+            "id": id,
+            "type": "function",
+            "function": {
+                "name": str(function.get("name") or "unnamed"),
+                "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
+            },
+        }
+        if "extra_content" in call:  # Gemini's thought signature, which must come back.
+            calls[id]["extra_content"] = call["extra_content"]
+    if calls:
+        message["tool_calls"] = list(calls.values())
+    finish = "tool_calls" if calls else "stop"
+    if str(choice.get("finish_reason")).lower() in ("length", "max_tokens", "model_length"):
+        finish = "length"
+    return response | {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
+
+
+def as_event_stream(response: Json) -> Iterator[bytes]:
+    """A whole response, retold as server-sent events."""
+    choice = response["choices"][0]
+    delta = dict(choice["message"])
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [call | {"index": i} for i, call in enumerate(delta["tool_calls"])]
+    common = {"object": "chat.completion.chunk", "id": "chatcmpl-0", "created": 0, "model": ""}
+    common |= {name: response[name] for name in ("id", "created", "model") if name in response}
+    chunks: list[Json] = [
+        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+        {"choices": [], "usage": response.get("usage")},
+    ]
+    for chunk in chunks:
+        yield f"data: {json.dumps(common | chunk)}\n\n".encode()
+    yield b"data: [DONE]\n\n"

@@ -1,0 +1,120 @@
+"""Puts any harness's conversation into the shape that chat servers accept."""
+
+import threading
+from typing import Any
+
+Json = dict[str, Any]
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+IMAGE_FOLLOWS = "[The image is in the next user message.]"
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def image_part(url: str) -> Json:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def function_call(id: str, name: str, arguments: str) -> Json:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def reasoning_text(message: Json) -> str:
+    return next((t for name in REASONING_FIELDS if isinstance(t := message.get(name), str)), "")
+
+
+def portable(messages: list[Json]) -> list[Json]:
+    """One leading system message, each call's results right after it, and no image in a result."""
+    done: list[Json] = []
+    held: list[Json] = []
+    awaited = 0
+    for original in messages:
+        message = _with_plain_text(original)
+        role, last = message["role"], done[-1] if done else {}
+        if role in ("system", "developer"):
+            leading = last.get("role", "system") == "system"
+            message = message | {"role": (role := "system" if leading else "user")}
+        if role == "assistant":
+            if not (message.get("content") or message.get("tool_calls")):
+                continue
+            awaited = len(message.get("tool_calls") or ()) + (
+                awaited if role == last.get("role") else 0
+            )
+        if role == "tool":
+            awaited -= 1
+            if isinstance(parts := message.get("content"), list):
+                texts = [
+                    part if part["type"] == "text" else text_part(IMAGE_FOLLOWS) for part in parts
+                ]
+                held.append({"role": "user", "content": [p for p in parts if p["type"] != "text"]})
+                message = _with_plain_text(message | {"content": texts})
+        if role == "user" and awaited > 0:
+            held.append(message)
+        elif role in ("system", "assistant") and last.get("role") == role:
+            done[-1] = _joined(last, message)
+        else:
+            done.append(message)
+        if awaited <= 0:
+            done += held
+            held = []
+    return done + held
+
+
+def _with_plain_text(message: Json) -> Json:
+    content = message.get("content")
+    if isinstance(content, list) and all(part["type"] == "text" for part in content):
+        return message | {"content": "\n\n".join(part["text"] for part in content)}
+    return message
+
+
+def _joined(first: Json, second: Json) -> Json:
+    parts: list[Json] = []
+    for content in filter(None, (first.get("content"), second.get("content"))):
+        parts += [text_part(content)] if isinstance(content, str) else content
+    joined = _with_plain_text(first | second | {"content": parts or None})
+    if calls := [*(first.get("tool_calls") or ()), *(second.get("tool_calls") or ())]:
+        joined["tool_calls"] = calls
+    return joined
+
+
+class Reasoning:
+    """Gives a model back the reasoning of its earlier turns, which harnesses drop or garble.
+
+    Some providers refuse a tool turn without it. A turn is known by the id of a call in it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_call: dict[str, tuple[Json, Json]] = {}  # The message's fields, and the call's.
+
+    def remember(self, response: Json) -> Json:
+        """Returns the response with ids that this trial has not seen: some servers reuse them."""
+        choice = response["choices"][0]
+        message = choice["message"]
+        fields = {name: message[name] for name in REASONING_FIELDS if message.get(name) is not None}
+        calls = []
+        with self._lock:
+            for call in message.get("tool_calls", ()):
+                id = call["id"]
+                while id in self._by_call:
+                    id += f"_{len(self._by_call)}"
+                self._by_call[id] = fields, {k: v for k, v in call.items() if k == "extra_content"}
+                calls.append(call | {"id": id})
+        if not calls:
+            return response
+        return response | {"choices": [choice | {"message": message | {"tool_calls": calls}}]}
+
+    def restore(self, messages: list[Json]) -> list[Json]:
+        return [self._restored(m) if m.get("tool_calls") else m for m in messages]
+
+    def _restored(self, message: Json) -> Json:
+        fields: Json = {}
+        calls = []
+        for call in message["tool_calls"]:
+            fields, own = self._by_call.get(call.get("id"), (fields, {}))
+            calls.append(call | own)
+        if fields:  # The harness may have sent its own copy under another name.
+            message = {name: v for name, v in message.items() if name not in REASONING_FIELDS}
+        return message | fields | {"tool_calls": calls}

@@ -1,0 +1,163 @@
+"""The HTTP server that a container's loopback connections reach. It serves only these paths."""
+
+import io
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from sealrun.control import in_background
+from sealrun.gateway import chat, mcp, protocols
+from sealrun.statuses import Status, TrialEnded
+
+Json = dict[str, Any]
+
+MAX_BODY_BYTES = 48 << 20
+KEEP_ALIVE_SECONDS = 10.0
+
+
+@dataclass
+class Gateway:
+    """What one trial offers its harness."""
+
+    complete: Callable[[Json], Json]
+    answer: Callable[[str, Json], Json]  # The same in any protocol, given its name.
+    list_tools: Callable[[], Sequence[Json]]
+    call_tool: Callable[[str, Json], Json]
+    format_problem: Callable[[bytes], str | None]
+    end: Callable[[TrialEnded], TrialEnded]
+
+    def serve(self, connection: io.RawIOBase) -> None:
+        _Handler(connection, self)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def __init__(self, connection: io.RawIOBase, gateway: Gateway) -> None:
+        self.gateway = gateway
+        self.rfile = io.BufferedReader(connection, 1 << 16)
+        self.wfile = io.BufferedWriter(connection, 1 << 16)
+        self.handle()
+        self.wfile.flush()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def handle_expect_100(self) -> bool:
+        super().handle_expect_100()
+        self.wfile.flush()
+        return True
+
+    def do_GET(self) -> None:
+        if self.path == "/mcp":
+            self._send_error(405, "this server sends no messages of its own")
+        else:
+            self._send_error(404, "the gateway has no such path")
+
+    def do_POST(self) -> None:
+        try:
+            self._route(self.path.partition("?")[0], self._read_body())
+        except (chat.BadRequest, TrialEnded) as error:
+            self._send_error(400, self._explain(error))  # Harnesses give up soonest on a 400.
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, TrialEnded):
+            return f"the trial has ended: {self.gateway.end(error).status}"
+        return str(error)
+
+    def _route(self, path: str, body: bytes) -> None:
+        if protocol := protocols.PATHS.get(path):
+            request = _parse(body)
+            if request.get("stream"):
+                self._stream(protocol, request)
+            else:
+                self._send_json(200, self.gateway.answer(protocol, request))
+        elif path == "/mcp":
+            if reply := mcp.answer(_parse(body), self.gateway.list_tools(), self.gateway.call_tool):
+                self._send_json(200, reply)
+            else:
+                self._send(202, b"", "application/json")
+        elif path == "/answer/check":
+            self._send_json(200, {"problem": self.gateway.format_problem(body)})
+        elif path.startswith("/tools/"):
+            self._send_json(200, self.gateway.call_tool(path.removeprefix("/tools/"), _parse(body)))
+        else:
+            self.do_GET()
+
+    def _stream(self, protocol: str, request: Json) -> None:
+        events = in_background(
+            lambda: protocols.event_stream(protocol, self.gateway.answer(protocol, request))
+        )
+        if wait([events], KEEP_ALIVE_SECONDS).done:  # Until now an error can still be a status.
+            self._send(200, events.result(), "text/event-stream")
+            return
+        self.send_response_only(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        while not events.done():
+            self._send_chunk(protocols.keep_alive(protocol))
+            wait([events], KEEP_ALIVE_SECONDS)
+        try:
+            self._send_chunk(events.result())
+        except (chat.BadRequest, TrialEnded) as error:
+            self._send_chunk(protocols.named_event(_error(self._explain(error))))
+        self._send_chunk(b"")
+
+    def _send_chunk(self, data: bytes) -> None:
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+        self.wfile.flush()
+
+    def _read_body(self) -> bytes:
+        closing, self.close_connection = self.close_connection, True  # Until the body is read.
+        try:
+            if "chunked" in self.headers.get("Transfer-Encoding", "").lower():
+                body = bytearray()
+                while size := int(self.rfile.readline(100).partition(b";")[0], 16):
+                    body += self._read(size, len(body))
+                    self.rfile.readline(100)
+                self.rfile.readline(100)
+            else:
+                body = bytearray(self._read(int(self.headers.get("Content-Length", 0)), 0))
+        except ValueError:
+            raise chat.BadRequest("the body's length is malformed") from None
+        self.close_connection = closing
+        return bytes(body)
+
+    def _read(self, size: int, so_far: int) -> bytes:
+        if size < 0:
+            raise ValueError(size)
+        if so_far + size > MAX_BODY_BYTES:
+            raise TrialEnded(Status.CONTEXT_LIMIT, f"a request of over {MAX_BODY_BYTES >> 20} MiB")
+        return self.rfile.read(size)
+
+    def _send_error(self, status: int, message: str) -> None:
+        self._send_json(status, _error(message))
+
+    def _send_json(self, status: int, value: Json) -> None:
+        self._send(status, json.dumps(value).encode(), "application/json")
+
+    def _send(self, status: int, body: bytes, content_type: str) -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _error(message: str) -> Json:
+    """In a form that the clients of all three protocols read."""
+    return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+
+
+def _parse(body: bytes) -> Json:
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise chat.BadRequest("the body is not a JSON object")
+    return value

@@ -1,0 +1,178 @@
+"""Everything a user can set. Unknown keys are refused."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+OPENAI_URL = "https://api.openai.com/v1"
+SCRIPTED_MODEL = "scripted"
+
+
+def _bytes_from_size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])i?)?b?", value.strip().lower())):
+        raise ValueError("write a size such as 512m or 4g")
+    return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
+
+
+Size = Annotated[int, BeforeValidator(_bytes_from_size)]
+CountLimit = Annotated[PositiveInt | None, BeforeValidator(lambda n: None if n == 0 else n)]
+
+
+def plain_keys(raw: dict[Any, Any]) -> dict[str, Any]:
+    """Lets `Max-Turns` stand for `max_turns`."""
+    return {str(key).strip().lower().replace("-", "_"): value for key, value in raw.items()}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,  # A misplaced value may be a key.
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_any_case(cls, raw: object) -> object:
+        return plain_keys(raw) if isinstance(raw, dict) else raw
+
+
+class Prices(Settings):
+    """US dollars per million tokens. Cache prices default to the input price."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class ModelSettings(Settings):
+    name: str = Field(min_length=1)
+    base_url: str = Field(
+        default_factory=lambda: os.environ.get("OPENAI_BASE_URL") or OPENAI_URL,
+        validate_default=True,
+    )
+    api_key_env: str | None = "OPENAI_API_KEY"
+    temperature: NonNegativeFloat | None = None
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    max_output_tokens: PositiveInt = 32_768
+    output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    context_window: PositiveInt | None = None
+    images: bool = True  # False: the model is told that it cannot see them.
+    extra_body: dict[str, JsonValue] = {}
+    drop_fields: tuple[str, ...] = ()  # Request fields that this provider refuses.
+    # A harness that speaks one of these is not translated: the provider speaks it too.
+    pass_through: tuple[Literal["responses", "messages"], ...] | None = None
+    anthropic_betas: tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$")], ...] | None = None
+    prices: Prices | None = None
+    reports_cost: bool = False  # The provider puts dollars in `usage.cost`.
+    request_timeout: PositiveFloat = 900
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str) -> str:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write a URL such as http://127.0.0.1:8000/v1")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError("keep passwords and queries out of the URL; it is saved with the run")
+        return parts.geturl().rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"[A-Za-z_]\w{0,47}", name):
+            raise ValueError("give the name of the variable that holds the key, not the key")
+        return name
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.name.startswith(SCRIPTED_MODEL)
+
+    @property
+    def has_price_source(self) -> bool:
+        return self.prices is not None or self.reports_cost
+
+
+class Limits(Settings):
+    """For each task. The defaults are the DataSpace baseline's."""
+
+    timeout: PositiveFloat = 1800
+    command_timeout: PositiveFloat = 180
+    max_turns: CountLimit = 60
+    max_actions: CountLimit = 50
+    max_tokens: CountLimit = None
+    max_cost: PositiveFloat | None = None
+    tool_output_chars: int = Field(default=20_000, ge=100, le=10_000_000)
+    memory: Size = 16 << 30
+    cpus: float = Field(default=4, ge=0.01)
+    pids: int = Field(default=256, ge=16)
+    output_size: Size = Field(default=256 << 20, ge=1 << 16)
+
+    @field_validator("memory")
+    @classmethod
+    def _enough_to_start(cls, memory: int) -> int:
+        if memory < 64 << 20:
+            raise ValueError("give at least 64m, with the unit, such as 4g")
+        return memory
+
+
+class RetrySettings(Settings):
+    """For each model call."""
+
+    max_tries: PositiveInt = 10
+    first_delay: NonNegativeFloat = 1
+    max_delay: NonNegativeFloat = 60
+
+
+class RunSettings(Settings):
+    """One benchmark, one harness, one model."""
+
+    benchmark: str
+    data: Path | None = None
+    split: str | None = None
+    options: dict[str, JsonValue] = {}
+    harness: str = "react"
+    harness_options: dict[str, JsonValue] = {}  # A version pin, or a harness of the user's own.
+    image: str | None = None  # The user's own image, in place of the benchmark's.
+    model: ModelSettings
+    limits: Limits = Limits()
+
+    tasks: tuple[str, ...] | None = Field(default=None, min_length=1)
+    limit: PositiveInt | None = None
+    shard: str | None = None
+    epochs: int = Field(default=1, ge=1, le=1000)
+
+    concurrency: int = Field(default=4, ge=1, le=4096)
+    max_attempts: PositiveInt = 3
+    max_run_cost: PositiveFloat | None = None
+    scoring_timeout: PositiveFloat = 3600
+    retry: RetrySettings = RetrySettings()
+
+    @field_validator("shard")
+    @classmethod
+    def _one_of_n(cls, shard: str | None) -> str | None:
+        match = re.fullmatch(r"(\d+)/(\d+)", shard or "")
+        if shard is not None and not (match and 1 <= int(match[1]) <= int(match[2])):
+            raise ValueError("write I/N with I from 1 to N, such as 2/8")
+        return shard

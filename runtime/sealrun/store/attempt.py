@@ -1,0 +1,139 @@
+"""tasks/ID/run_N: one attempt at one task and epoch. These folders are the run's truth."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from sealrun.benchmarks.base import Verdict
+from sealrun.errors import UserError
+from sealrun.gateway.record import read_bill
+from sealrun.gateway.usage import Usage
+from sealrun.statuses import Status
+from sealrun.store.files import write_json
+
+HEADER_FILE = "attempt.json"
+RESULT_FILE = "run.json"
+
+
+class Header(BaseModel):
+    """attempt.json: written before anything is spent."""
+
+    model_config = ConfigDict(frozen=True)
+
+    task_id: str
+    epoch: int
+    task_digest: str
+    # Attempts of one round share recorded replies. A changed task, or a request to retry a
+    # finished one, begins the next round.
+    round: int = 1
+    retried_on_request: bool = False
+
+
+class Result(Header):
+    """run.json: written when the agent has stopped, and again whenever it is scored."""
+
+    status: Status
+    reason: str = ""
+    score: float | None = None
+    verdict: Verdict | None = None
+    reference_digest: str | None = None
+    answer: str | None = None  # Relative to the attempt's folder.
+    draft: str | None = None  # An answer file that was not handed in.
+    episode: dict[str, Any] = {}
+    usage: Usage = Usage()
+    task_model_usage: Usage = Usage()
+    paid: Usage = Usage()
+    unanswered_calls: int = 0
+    malformed_tool_calls: int = 0
+    seconds: float = 0.0  # On the agent's clock.
+    wall_seconds: float = 0.0
+    environment: dict[str, Any] = {}
+
+
+def unscored_result(header: Header, folder: Path, status: Status, **fields: Any) -> Result:
+    bill = read_bill(folder)
+    return Result(
+        **{name: getattr(header, name) for name in Header.model_fields},
+        status=status,
+        usage=bill.used,
+        task_model_usage=bill.task_models,
+        paid=bill.paid,
+        unanswered_calls=bill.unanswered_calls,
+        **fields,
+    )
+
+
+@dataclass
+class Attempt:
+    folder: Path
+    number: int
+    header: Header
+    saved: Result | None = None  # None while it runs, and if its runner was killed.
+
+    @property
+    def result(self) -> Result:
+        return self.saved or self._cut_short
+
+    @cached_property
+    def _cut_short(self) -> Result:
+        return unscored_result(self.header, self.folder, Status.STOPPED, reason="did not finish")
+
+    def save(self, result: Result) -> None:
+        write_json(self.folder / RESULT_FILE, result.model_dump())
+        self.saved = result
+
+    def read_answer(self) -> bytes:
+        assert self.result.answer
+        return (self.folder / self.result.answer).read_bytes()
+
+
+def begin_attempt(task_folder: Path, header: Header) -> Attempt:
+    task_folder.mkdir(parents=True, exist_ok=True)
+    number = max(_attempt_numbers(task_folder), default=0)
+    while True:  # Another epoch of this task may be taking a number too.
+        number += 1
+        folder = task_folder / f"run_{number}"
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        write_json(folder / HEADER_FILE, header.model_dump())
+        return Attempt(folder, number, header)
+
+
+def read_attempts(task_folder: Path) -> list[Attempt]:
+    attempts = []
+    for number in sorted(_attempt_numbers(task_folder)):
+        folder = task_folder / f"run_{number}"
+        if isinstance(result := _read(folder, RESULT_FILE, Result), Result):
+            attempts.append(Attempt(folder, number, result, result))
+        elif header := _read(folder, HEADER_FILE, Header):
+            attempts.append(Attempt(folder, number, header))
+    return attempts
+
+
+def _attempt_numbers(task_folder: Path) -> list[int]:
+    try:
+        names = os.listdir(task_folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [int(name[4:]) for name in names if name.startswith("run_") and name[4:].isdecimal()]
+
+
+def _read(folder: Path, name: str, kind: type[Header]) -> Header | None:
+    path = f"{folder}/{name}"
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return kind.model_validate(json.load(file))
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError):
+        raise UserError(
+            f"{path} is damaged. Restore it, or delete it and resume: "
+            "the task then runs again from its recorded replies."
+        ) from None

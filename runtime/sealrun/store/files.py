@@ -1,0 +1,64 @@
+"""Writes that survive a kill or a power cut, and reads that tolerate what those leave."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sealrun.errors import UserError
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    temporary = path.with_name(f".{path.name}.{threading.get_native_id()}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+    write_atomically(path, text.encode(errors="backslashreplace"))
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def append_line(path: Path, value: object, *, durable: bool = False) -> None:
+    with path.open("ab") as file:
+        start = file.tell()
+        try:
+            file.write(json.dumps(value).encode() + b"\n")
+            file.flush()
+        except OSError:  # Half a line would spoil the next one.
+            os.truncate(path, start)
+            raise
+        if durable:
+            os.fsync(file.fileno())
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The whole lines of a JSON lines file, which need not exist. A torn line is passed over."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                value = json.loads(line)
+            except ValueError:
+                continue
+            if isinstance(value, dict):
+                yield value
+
+
+def disk_problem(error: OSError) -> UserError:
+    place = error.filename or "the run folder"
+    return UserError(f"Cannot write {place}: {error.strerror}. Make room or fix that, then resume.")

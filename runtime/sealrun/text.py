@@ -1,0 +1,26 @@
+"""Keeps untrusted text harmless in terminals, records and file names."""
+
+import hashlib
+import json
+import re
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    """Spells out control characters, and cuts to `limit` characters."""
+    if limit is not None and len(text) > limit:
+        text = text[: limit - 3] + "..."
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def folder_name(name: str) -> str:
+    """The name itself if it is safe as one part of a path, else a unique stand-in."""
+    if re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+        return name
+    readable = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:80].lstrip(".-")
+    return f"{readable}-{digest(name)[:8]}".lstrip("-")
