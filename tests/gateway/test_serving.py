@@ -12,6 +12,7 @@ import sealrun
 from sealrun.clock import Clock
 from sealrun.control import Control
 from sealrun.gateway.meter import Meter
+from sealrun.gateway.protocols import Backbone
 from sealrun.gateway.provider import Provider
 from sealrun.gateway.record import RecordedReplies, read_calls
 from sealrun.gateway.server import Gateway
@@ -31,6 +32,8 @@ def client(model, tmp_path):
     meter = Meter(tmp_path, limits, Clock(600), Control(), lambda _: provider, RecordedReplies())
     gateway = Gateway(
         complete=lambda request, **more: meter.complete(request, settings, **more),
+        answer=Backbone(meter, settings).answer,
+        list_tools=tuple,
         call_tool=None,
         format_problem=None,
         end=meter.end,

@@ -1,8 +1,10 @@
-"""`runtime images`: the container images."""
+"""`runtime images`: the container images, and the harnesses' packages."""
 
 from typing import Annotated
 
 import typer
+
+from sealrun.errors import UserError
 
 app = typer.Typer(help="Build the container images.", no_args_is_help=True)
 
@@ -10,16 +12,28 @@ app = typer.Typer(help="Build the container images.", no_args_is_help=True)
 @app.command()
 def build(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: every image.")
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Images and harnesses. Default: all of them."),
     ] = None,
 ) -> None:
-    """Build the images that are missing or out of date, and print their tags."""
+    """Build the images and install the harnesses that are missing, and print their names."""
     from sealrun.sandbox.engine import connect
-    from sealrun.sandbox.images import ensure_image, image_names, image_tag
+    from sealrun.sandbox.images import ensure_image, image_names
+    from sealrun.sandbox.payloads import install_payload
+    from sealrun_agents.base import ContainerHarness
+    from sealrun_agents.registry import find_harness, harness_names
 
-    chosen = [name.lower() for name in names] if names else image_names()
-    for name in chosen:
-        image_tag(name)  # Refuses a misspelt name before minutes are spent on the others.
+    harnesses = [find_harness(name, {}) for name in harness_names()]
+    payloads = {
+        h.name: h.payload for h in harnesses if isinstance(h, ContainerHarness) and h.payload
+    }
+    known = [*image_names(), *payloads]
+    chosen = [name.lower() for name in names] if names else known
+    if unknown := [name for name in chosen if name not in known]:
+        raise UserError(f"There is no image {unknown[0]!r}. Choose from: {', '.join(known)}.")
     engine = connect()
     for name in chosen:
-        print(ensure_image(engine, name).tag)
+        if name in payloads:
+            print(install_payload(engine, name, payloads[name], ensure_image(engine, "base")))
+        else:
+            print(ensure_image(engine, name).tag)

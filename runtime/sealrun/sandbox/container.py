@@ -1,7 +1,7 @@
 """Runs one program in a fresh, sealed container."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,12 +47,18 @@ class Sandbox:
     """How to make containers for a task. Each `run` uses a new one."""
 
     def __init__(
-        self, engine: Engine, image: str, resources: Resources, inputs: Path | None = None
+        self,
+        engine: Engine,
+        image: str,
+        resources: Resources,
+        inputs: Path | None = None,
+        volumes: Mapping[str, str] | None = None,  # By path. They are mounted read-only.
     ) -> None:
         self.engine = engine
         self.image = image
         self.resources = resources.fitted_to(engine)
         self.inputs = inputs
+        self.volumes = volumes or {}
 
     def run(
         self,
@@ -113,7 +119,10 @@ class Sandbox:
 
     def _create(self, mount: bool) -> str:
         api, limits = self.engine.api, self.resources
-        mounts = []
+        mounts = [
+            Mount(path, name, "volume", read_only=True, no_copy=True)
+            for path, name in self.volumes.items()
+        ]
         if self.inputs and mount:
             mounts.append(Mount("/workspace", str(self.inputs.resolve()), "bind", read_only=True))
         elif self.inputs:

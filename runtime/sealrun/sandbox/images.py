@@ -30,16 +30,27 @@ class Image:
     id: str
 
 
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    parent: str | None  # One of our images. None: Debian.
+    files: dict[str, bytes]
+
+    @property
+    def tag(self) -> str:
+        parent = image_tag(self.parent) if self.parent else debian.STANDARD_IMAGE
+        digest = hashlib.sha256(parent.encode())
+        for path, content in self.files.items():
+            digest.update(f"\0{path}\0{len(content)}\0".encode() + content)
+        return f"sealrun-{self.name}:{digest.hexdigest()[:16]}"
+
+
 def image_names() -> list[str]:
     return sorted(path.parent.name for path in asset_folder("images").glob("*/Dockerfile"))
 
 
 def image_tag(name: str) -> str:
-    parent = _parent(name)
-    digest = hashlib.sha256((image_tag(parent) if parent else debian.STANDARD_IMAGE).encode())
-    for path, content in _files(name).items():
-        digest.update(f"\0{path}\0{len(content)}\0".encode() + content)
-    return f"sealrun-{name}:{digest.hexdigest()[:16]}"
+    return _recipe(name).tag
 
 
 def image_manifest(name: str) -> str:
@@ -51,18 +62,21 @@ def image_manifest(name: str) -> str:
 
 
 def find_image(engine: Engine, name: str) -> Image | None:
-    tag = image_tag(name)
-    found = engine.api.images(tag)
-    return Image(tag, found[0]["Id"]) if found else None
+    return _find(engine, image_tag(name))
 
 
 def ensure_image(engine: Engine, name: str) -> Image:
     """Returns the image, building it and its parents first if they are missing."""
-    if image := find_image(engine, name):
+    return ensure_built(engine, _recipe(name))
+
+
+def ensure_built(engine: Engine, recipe: Recipe) -> Image:
+    name, tag = recipe.name, recipe.tag
+    if image := _find(engine, tag):
         return image
     try:
         with _build_lock(name):
-            return find_image(engine, name) or _build(engine, name)
+            return _find(engine, tag) or _build(engine, recipe)
     except (DockerException, OSError) as error:
         # Only the explanation of an API error: its URL carries the build's settings.
         reason = getattr(error, "explanation", None) or re.sub(r"\?\S+", "", str(error))
@@ -70,6 +84,15 @@ def ensure_image(engine: Engine, name: str) -> Image:
             f"Building the {name} image failed: {reason}. "
             "Check that the engine is running and has disk space, then try again."
         ) from None
+
+
+def _find(engine: Engine, tag: str) -> Image | None:
+    found = engine.api.images(tag)
+    return Image(tag, found[0]["Id"]) if found else None
+
+
+def _recipe(name: str) -> Recipe:
+    return Recipe(name, _parent(name), _files(name))
 
 
 def _folder(name: str) -> Path:
@@ -109,13 +132,13 @@ def _build_lock(name: str) -> Iterator[None]:
         yield
 
 
-def _build(engine: Engine, name: str) -> Image:
-    parent = _parent(name)
+def _build(engine: Engine, recipe: Recipe) -> Image:
+    name, parent = recipe.name, recipe.parent
     base = ensure_image(engine, parent).tag if parent else debian.ensure_debian(engine)
-    tag, started = image_tag(name), time.monotonic()
+    tag, started = recipe.tag, time.monotonic()
     print(f"Building {tag}", file=sys.stderr)
     events = engine.api.build(
-        fileobj=io.BytesIO(build_settings.pack(_files(name))),
+        fileobj=io.BytesIO(build_settings.pack(recipe.files)),
         custom_context=True,
         encoding="gzip",
         tag=tag,
@@ -131,7 +154,7 @@ def _build(engine: Engine, name: str) -> Image:
         if text.startswith("Step "):
             print(f"  {' '.join(text.split())[:96]}", file=sys.stderr)
         log.extend(line for line in re.sub(r"\x1b\[\d*m", "", text).splitlines() if line.strip())
-    image = find_image(engine, name)
+    image = _find(engine, tag)
     if image is None:
         tail = build_settings.hide_credentials("\n".join(log))
         raise UserError(

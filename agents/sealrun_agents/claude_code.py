@@ -1,0 +1,60 @@
+"""Anthropic's Claude Code. It speaks Messages."""
+
+import json
+
+from sealrun_agents.base import PAYLOAD_FOLDER, Assignment, Ending, Launch, Payload
+from sealrun_agents.program import MCP_SERVER, PinnedProgram, briefed_launch, last_event
+
+COMMAND = (
+    "-p --output-format stream-json --verbose --no-session-persistence --strict-mcp-config "
+    "--dangerously-skip-permissions --disallowedTools WebSearch,WebFetch"
+)
+ENVIRONMENT = {
+    "ANTHROPIC_BASE_URL": "{url}",
+    "ANTHROPIC_AUTH_TOKEN": "{key}",
+    "ANTHROPIC_MODEL": "{model}",
+    **{f"ANTHROPIC_DEFAULT_{n}_MODEL": "{model}" for n in ("OPUS", "SONNET", "HAIKU", "FABLE")},
+    "ANTHROPIC_SMALL_FAST_MODEL": "{model}",
+    "CLAUDE_CODE_SUBAGENT_MODEL": "{model}",
+    "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "{window}",
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "{output_tokens}",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "API_TIMEOUT_MS": "{patience}000",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "{patience}000",
+    "MCP_TIMEOUT": "{patience}000",
+    "MCP_TOOL_TIMEOUT": "{patience}000",
+    "BASH_DEFAULT_TIMEOUT_MS": "{command_ms}",
+    "BASH_MAX_TIMEOUT_MS": "{command_ms}",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    # These three turn off what only Anthropic's own service understands.
+    "ENABLE_TOOL_SEARCH": "false",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
+    "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",
+}
+
+
+class ClaudeCode(PinnedProgram):
+    name = "claude-code"
+    package = Payload(
+        "npm",
+        ["@anthropic-ai/claude-code@{version}"],
+        "mv node_modules/@anthropic-ai/claude-code-linux-*64/claude . && rm -r node_modules",
+    )
+    settings = (COMMAND, json.dumps(ENVIRONMENT))
+    volatile = (r"Today's date is [\d-]+", r"OS Version: Linux [\w.+-]+")
+
+    def launch(self, assignment: Assignment) -> Launch:
+        command = [f"{PAYLOAD_FOLDER}/claude", *COMMAND.split()]
+        if assignment.task_tools:
+            server = {"type": "http", "url": f"{assignment.gateway_url}/mcp"}
+            command += ["--mcp-config", json.dumps({"mcpServers": {MCP_SERVER: server}})]
+        fields = self.template_fields(assignment)
+        environment = {name: value.format(**fields) for name, value in ENVIRONMENT.items()}
+        return briefed_launch(assignment, command, environment, {})
+
+    def ending(self, exit_code: int, stdout: bytes) -> Ending:
+        last = last_event(stdout, "result")
+        if exit_code == 0 and last.get("is_error") is False:  # Its `subtype` says "success" always.
+            return "finished"
+        return "gave_up" if "output token maximum" in str(last.get("result")) else "crashed"

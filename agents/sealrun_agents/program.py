@@ -1,0 +1,102 @@
+"""What the harnesses that are other makers' programs have in common."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from sealrun_agents.base import Assignment, ContainerHarness, Json, Launch, Payload
+from sealrun_agents.pins import PINS
+
+HOME = "/home/agent"
+PROMPT_FILE = f"{HOME}/task.md"
+MODEL_ALIAS = "backbone"  # The gateway sets the real model. Some programs behave by the name.
+DUMMY_KEY = "no-key-needed"
+MCP_SERVER = "task"
+PATIENCE_SECONDS = 86_400  # For a model or a task tool: the trial's own clock is the limit.
+DEFAULT_CONTEXT_WINDOW = 128_000
+
+BRIEFING = """\
+{prompt}
+
+You work on your own, in a Linux container with no network. Nobody will answer you.
+/workspace is read-only; you can write to /tmp and /output.
+{handing_in}
+
+{environment_notes}"""
+_ONLY_THE_FILE = " to {path}, then stop. Only that file counts; your last message is not read."
+HANDING_IN = {
+    "file": "Write the result" + _ONLY_THE_FILE,
+    "text": "Write your final answer" + _ONLY_THE_FILE,
+    "code": "Write the complete source code" + _ONLY_THE_FILE,
+    "none": "The task ends by itself when it is done. To give up, stop.",
+}
+TASK_TOOLS = "This task has tools of its own: {names}."
+SHARED_PROMPTS = (BRIEFING, TASK_TOOLS, *HANDING_IN.values())
+
+
+def briefing(assignment: Assignment) -> str:
+    """The task as every such program is told it."""
+    handing_in = HANDING_IN[assignment.answer_kind].format(path=assignment.answer_path)
+    if names := ", ".join(tool["name"] for tool in assignment.task_tools):
+        handing_in += "\n" + TASK_TOOLS.format(names=names)
+    return BRIEFING.format(handing_in=handing_in, **vars(assignment)).strip()
+
+
+def briefed_launch(
+    assignment: Assignment,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    files: Mapping[str, str],
+) -> Launch:
+    """The task is in PROMPT_FILE and on standard input, since an argument holds only 128 KiB."""
+    texts = {**files, PROMPT_FILE: briefing(assignment)}
+    return Launch(
+        ["sh", "-c", f'exec "$@" <{PROMPT_FILE}', "sh", *command],
+        environment,
+        {path: text.encode(errors="replace") for path, text in texts.items()},
+    )
+
+
+def last_event(stdout: bytes, *types: str) -> Json:
+    """The last line that is a JSON object of one of these types, or an empty object."""
+    for line in reversed(stdout.splitlines()):
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(event, dict) and event.get("type") in types:
+            return event
+    return {}
+
+
+class PinnedProgram(ContainerHarness):
+    """Installed from its maker's package."""
+
+    package: ClassVar[Payload]  # With {version} where the version goes.
+    settings: ClassVar[Sequence[str]]  # All that it is launched with, for the fingerprint.
+
+    def __init__(self, version: object = None, model_alias: object = MODEL_ALIAS) -> None:
+        self.version = PINS[self.name] if version is None else str(version)
+        self.model_alias = str(model_alias)
+        if not re.fullmatch(r"\d+\.\d+\.\d+[\w.-]{0,40}", self.version, re.ASCII):
+            raise ValueError(f"Give {self.name} an exact version, such as {PINS[self.name]}.")
+        if not re.fullmatch(r"\w[\w./:-]{0,99}", self.model_alias, re.ASCII):
+            raise ValueError(f"Give {self.name} a model_alias that is a model's name.")
+        packages = [name.format(version=self.version) for name in self.package.packages]
+        self.payload = Payload(self.package.installer, packages, self.package.arrange)
+        self.prompts = (*SHARED_PROMPTS, *self.settings, self.model_alias)
+
+    def template_fields(self, assignment: Assignment) -> Json:
+        window = assignment.context_window or DEFAULT_CONTEXT_WINDOW
+        return {
+            "url": assignment.gateway_url,
+            "model": self.model_alias,
+            "key": DUMMY_KEY,
+            "server": MCP_SERVER,
+            "window": window,
+            "compact_at": max(window // 2, window - assignment.max_output_tokens) * 9 // 10,
+            "output_tokens": assignment.max_output_tokens,
+            "command_ms": round(assignment.command_timeout * 1000),
+            "patience": PATIENCE_SECONDS,
+        }

@@ -1,0 +1,72 @@
+import json
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+import sealrun
+from sealrun.clock import Clock
+from sealrun.control import Control
+from sealrun.gateway.meter import Meter
+from sealrun.gateway.protocols import Backbone
+from sealrun.gateway.provider import Provider
+from sealrun.gateway.record import RecordedReplies
+from sealrun.gateway.server import Gateway
+from sealrun.settings import RetrySettings
+from support.runs import QUICK_RETRIES
+
+
+@pytest.fixture
+def open_gateway(model, tmp_path):
+    """Serves a gateway on loopback, as a container would meet it, and returns its URL."""
+
+    def start(tools=(), call_tool=None, recorded=(), folder=tmp_path, **changes):
+        settings = sealrun.ModelSettings(**model.settings | changes)
+        provider = Provider(settings, RetrySettings(**QUICK_RETRIES))
+        limits, replies = sealrun.Limits(max_turns=0), RecordedReplies(recorded)
+        meter = Meter(folder, limits, Clock(600), Control(), lambda _: provider, replies)
+        answer = Backbone(meter, settings).answer
+        gateway = Gateway(None, answer, lambda: tools, call_tool, None, meter.end)
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+
+        def serve(peer):
+            with suppress(OSError), peer, peer.makefile("rwb", buffering=0) as file:
+                gateway.serve(file)
+
+        def accept():
+            with suppress(OSError):
+                while True:
+                    threading.Thread(target=serve, args=listener.accept()[:1], daemon=True).start()
+
+        threading.Thread(target=accept, daemon=True).start()
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def native():
+    """A scripted provider of Responses or Messages. `script(request)` gives the whole reply."""
+    provider = SimpleNamespace(script=None, requests=[], headers=[], paths=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            provider.requests.append(request)
+            provider.headers.append(self.headers)
+            provider.paths.append(self.path)
+            body = json.dumps(provider.script(request)).encode()
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        provider.url = f"http://127.0.0.1:{server.server_port}/v1"
+        yield provider
+        server.shutdown()
