@@ -1,0 +1,66 @@
+"""`runtime compare` and `runtime view`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sealrun.cli.flags import AsJson
+from sealrun.errors import UserError
+
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="RUN...", help="Folders of runs or of experiments.")
+]
+
+
+class Format(StrEnum):
+    TERMINAL = "terminal"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+    LATEX = "latex"
+    JSON = "json"
+
+
+def compare(
+    runs: Runs,
+    format: Annotated[
+        Format | None, typer.Option(case_sensitive=False, help="Default: terminal.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank runs, and say for each pair whether the difference is more than noise."""
+    from sealrun.report import compare_runs, formats
+
+    if as_json and format not in (None, Format.JSON):
+        raise UserError(f"--json and --format {format} ask for different things. Give one.")
+    write = {
+        Format.TERMINAL: formats.terminal,
+        Format.MARKDOWN: formats.markdown,
+        Format.CSV: formats.spreadsheet,
+        Format.LATEX: formats.latex,
+        Format.JSON: formats.as_json,
+    }[Format.JSON if as_json else format or Format.TERMINAL]
+    print(write(compare_runs(runs)), end="")
+
+
+def view(
+    runs: Runs,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="The report's folder. Default: RUN/report, or ./report for several."),
+    ] = None,
+    hide_references: Annotated[
+        bool,
+        typer.Option("--hide-references", help="Leave out whatever the scorer could quote."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write an HTML report that opens from disk, with no server or network."""
+    import json
+
+    from sealrun.report import write_report
+    from sealrun.text import printable
+
+    page = write_report(runs, output, hide_references=hide_references)
+    print(json.dumps({"report": str(page)}) if as_json else printable(str(page)))

@@ -1,0 +1,248 @@
+"""Leaderboards and paired differences: the figures behind every output format."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from sealrun.errors import UserError
+from sealrun.report.runs import RunPaths, StoredRun, read_groups
+from sealrun.store.attempt import Result
+from sealrun_eval.paired import PairedTest, holm, paired_test
+
+SIGNIFICANCE = 0.05
+# These come with a harness, so they are no separate difference between two harnesses.
+_PART_OF_HARNESS = ("harness.", "harness_options.", "image")
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    harness: str
+    model: str
+    protocol: str
+    score: float | None  # Over every planned trial with a reference; unscored ones count as 0.
+    interval: tuple[float, float] | None
+    tasks: int
+    epochs: int
+    unscored: int
+    statuses: dict[str, int]
+    # Means over the trials that reached a final outcome. Dollars are None if a price is unknown.
+    cost_per_trial: float | None
+    tokens_per_trial: float | None
+    seconds_per_trial: float | None
+    turns_per_trial: float | None
+    total_cost: float | None  # All that was paid, with abandoned attempts and the task's models.
+    other_metrics: dict[str, float]
+    caveats: list[str]
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    tasks: int
+    left_out: dict[str, int]  # Tasks by reason: not_in_both, unscored, changed.
+    test: PairedTest | None  # None when no task could be paired.
+    adjusted_p: float | None
+    better: str | None  # None when the difference is within noise.
+    conclusion: str
+    other_differences: dict[str, tuple[Any, Any]]  # Settings besides the harness and the model.
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    benchmark: str
+    split: str | None
+    metric: str
+    systems: list[System]  # Best first.
+    pairs: list[Pair]
+
+    @property
+    def title(self) -> str:
+        return f"{self.benchmark} ({self.split})" if self.split else self.benchmark
+
+
+@dataclass(frozen=True)
+class Comparison:
+    leaderboards: list[Leaderboard]
+
+
+def compare_runs(run_paths: RunPaths) -> Comparison:
+    """Takes folders of runs or experiments. Raises UserError if they are of unlike benchmarks."""
+    groups = read_groups(run_paths)
+    _refuse_strays(groups)
+    boards = [leaderboard(runs) for runs in groups]
+    for pair in (pair for board in boards for pair in board.pairs):
+        if pair.left_out["changed"] and not pair.tasks:
+            raise UserError(
+                f"{pair.first} and {pair.second} ran on different data: their tasks share ids, "
+                "but not questions or references. Compare runs of the same data."
+            )
+    return Comparison(boards)
+
+
+def _refuse_strays(groups: Sequence[Sequence[StoredRun]]) -> None:
+    """Each argument must hold a run that has a rival. One alone may hold what it likes."""
+    subjects = {run.given: run.subject for runs in groups for run in runs}
+    matched = {run.given for runs in groups if len(runs) > 1 for run in runs}
+    if len(subjects) > 1 and subjects.keys() - matched:
+        listed = "".join(
+            f"\n  {path}: {', '.join(filter(None, subject))}" for path, subject in subjects.items()
+        )
+        raise UserError(
+            f"These runs are of unlike benchmarks:{listed}\n"
+            "Compare runs of the same benchmark and split. `runtime view` shows any runs together."
+        )
+
+
+def leaderboard(runs: Sequence[StoredRun]) -> Leaderboard:
+    couples = list(combinations(runs, 2))
+    scored = {run: _scored_results(run) for run in runs}
+    matches = [_match(a, b, scored[a], scored[b]) for a, b in couples]
+    adjusted = iter(holm([test.p_value for test, _ in matches if test]))
+    pairs = [
+        _pair(a, b, test, next(adjusted) if test else None, left_out)
+        for (a, b), (test, left_out) in zip(couples, matches, strict=True)
+    ]
+    return Leaderboard(*runs[0].subject, [_system(run) for run in runs], pairs)
+
+
+def _system(run: StoredRun) -> System:
+    metrics, counts = run.metrics, run.metrics["counts"]
+    final = [attempt.result for attempt in run.attempts if attempt.result.status.is_final]
+    statuses = Counter(map(run.status_of, run.attempts)) + Counter(
+        not_started=counts["not_started"]
+    )
+    progress = f"{counts['left']} of {counts['trials']} trials have no final outcome."
+    state = f"Still running: {progress}" if run.is_live else f"Incomplete: {progress}"
+    return System(
+        name=run.name,
+        harness=run.settings.harness,
+        model=run.shareable(run.settings.model.name),
+        protocol=run.shareable(metrics["protocol"]),
+        score=metrics["score"],
+        interval=metrics["interval"] and tuple(metrics["interval"]),
+        tasks=counts["tasks"],
+        epochs=counts["epochs"],
+        unscored=counts["unscored"],
+        statuses=dict(statuses.most_common()),
+        cost_per_trial=_mean(result.usage.cost for result in final),
+        tokens_per_trial=_mean(result.usage.tokens for result in final),
+        seconds_per_trial=_mean(result.seconds for result in final),
+        turns_per_trial=_mean(result.usage.calls for result in final),
+        total_cost=metrics["totals"]["paid"]["cost"],
+        other_metrics=metrics["other_metrics"],
+        caveats=([state] if counts["left"] else []) + run.shareable(metrics["caveats"]),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    every = list(values)
+    known = [value for value in every if value is not None]
+    return fmean(known) if known and known == every else None
+
+
+def _scored_results(run: StoredRun) -> dict[str, list[Result]]:
+    by_task = defaultdict(list)
+    for attempt in run.attempts:
+        if attempt.result.score is not None:
+            by_task[attempt.header.task_id].append(attempt.result)
+    return dict(by_task)
+
+
+def _match(
+    a: StoredRun, b: StoredRun, of_a: dict[str, list[Result]], of_b: dict[str, list[Result]]
+) -> tuple[PairedTest | None, dict[str, int]]:
+    """Pairs the tasks that both runs scored, each as the mean of its scored epochs."""
+    planned_a, planned_b = ({task.id for task in run.manifest.tasks} for run in (a, b))
+    both = sorted(of_a.keys() & of_b.keys())
+    same = [id for id in both if _is_same_task(a, b, of_a[id][0], of_b[id][0])]
+    left_out = {
+        "not_in_both": len(planned_a ^ planned_b),
+        "unscored": len(planned_a & planned_b) - len(both),
+        "changed": len(both) - len(same),
+    }
+    first, second = ([fmean(r.score or 0 for r in of[id]) for id in same] for of in (of_a, of_b))
+    return paired_test(first, second) if same else None, left_out
+
+
+def _is_same_task(a: StoredRun, b: StoredRun, first: Result, second: Result) -> bool:
+    is_same_question = first.task_digest == second.task_digest
+    if a.settings.options != b.settings.options:  # An option may reword a task or its reference.
+        return is_same_question or a.settings.data == b.settings.data
+    return is_same_question and first.reference_digest == second.reference_digest
+
+
+def _pair(
+    a: StoredRun,
+    b: StoredRun,
+    test: PairedTest | None,
+    adjusted_p: float | None,
+    left_out: dict[str, int],
+) -> Pair:
+    tasks = test.wins + test.losses + test.ties if test else 0
+    better = None
+    if test is None or adjusted_p is None:
+        conclusion = f"{a.name} and {b.name} have no scored task in common."
+    else:
+        low, high = test.interval
+        gap = f"{abs(test.difference) * 100:.1f} points on {tasks:,} task{'s' * (tasks != 1)}"
+        if adjusted_p < SIGNIFICANCE and not low <= 0 <= high:
+            better, worse = (a.name, b.name) if test.difference > 0 else (b.name, a.name)
+            conclusion = f"{better} is better than {worse}, by {gap}."
+        else:
+            conclusion = f"The difference between {a.name} and {b.name} is within noise: {gap}."
+    differences = _other_differences(a, b)
+    return Pair(a.name, b.name, tasks, left_out, test, adjusted_p, better, conclusion, differences)
+
+
+def _other_differences(a: StoredRun, b: StoredRun) -> dict[str, tuple[Any, Any]]:
+    first, second = _conditions(a), _conditions(b)
+    names = sorted((first.keys() | second.keys()) - {"harness", "model.name"})
+    if a.settings.harness != b.settings.harness:
+        names = [name for name in names if not name.startswith(_PART_OF_HARNESS)]
+        names += ["image"] if a.settings.image != b.settings.image else []
+    return {
+        name: (a.shareable(first.get(name)), b.shareable(second.get(name)))
+        for name in names
+        if first.get(name) != second.get(name)
+    }
+
+
+def _conditions(run: StoredRun) -> dict[str, Any]:
+    """Whatever could move a score, a cost or a time."""
+    settings, model = run.settings, run.settings.model
+    return {
+        **run.manifest.identity,
+        **{f"harness_options.{name}": value for name, value in settings.harness_options.items()},
+        "protocol": run.manifest.protocol.label,
+        "epochs": settings.epochs,
+        "concurrency": settings.concurrency,
+        "model.base_url": model.base_url,
+        "model.drop_fields": list(model.drop_fields),
+        "sealrun": run.manifest.versions.get("sealrun"),
+    }
+
+
+def pair_notes(pair: Pair) -> list[str]:
+    """What a reader must know before trusting the pair's conclusion."""
+    reasons = {
+        "not_in_both": "not in both runs",
+        "unscored": "unscored in one or both",
+        "changed": "with another question or reference",
+    }
+    left_out = [f"{count:,} {reasons[why]}" for why, count in pair.left_out.items() if count]
+    differences = [
+        f"{name} ({' vs '.join(map(_setting, values))})"
+        for name, values in pair.other_differences.items()
+    ]
+    notes = {"Tasks left out": left_out, "Also differs": differences}
+    return [f"{label}: {', '.join(items)}." for label, items in notes.items() if items]
+
+
+def _setting(value: Any) -> str:
+    return "unset" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,144 @@
+"""Writes a comparison as text. Names come from users and models, so each format escapes them."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import asdict
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as TerminalTable
+
+from sealrun.report.comparison import Comparison, Leaderboard, pair_notes
+from sealrun.report.tables import notes, tables
+from sealrun.statuses import Status
+from sealrun.text import printable
+
+FORMAT_VERSION = 1
+_CSV_COLUMNS = (
+    *("kind", "benchmark", "split", "metric", "system", "versus", "harness", "model", "protocol"),
+    *("tasks", "epochs", "score", "difference", "low", "high", "unscored", "cost_per_trial"),
+    *("tokens_per_trial", "seconds_per_trial", "turns_per_trial", "total_cost"),
+    *("wins", "losses", "ties", "left_out", "method", "p_value", "adjusted_p", "better"),
+    *(*map(str, Status), "running", "not_started", "notes"),
+)
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # Else they join a row's \\.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def terminal(comparison: Comparison) -> str:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    with console.capture() as captured:
+        for board in comparison.leaderboards:
+            console.print(_one_line(board.title), style="bold")
+            for table in tables(board):
+                drawn = TerminalTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+                for name, side in zip(table.header, table.alignment, strict=True):
+                    # Folded, since a figure that is cut short reads as another figure.
+                    drawn.add_column(
+                        _one_line(name), justify="left" if side == "l" else "right", overflow="fold"
+                    )
+                for row in table.rows:
+                    drawn.add_row(*map(_one_line, row))
+                console.print(f"\n{table.caption}", drawn)
+            console.print()
+            for note in notes(board):
+                console.print(f"- {_one_line(note)}", soft_wrap=True)
+            console.print()
+    return captured.get().rstrip() + "\n"
+
+
+def markdown(comparison: Comparison) -> str:
+    def escape(text: str) -> str:
+        marks = r"[\\`*_\[\]<>|&~#$@]|^[-+](?!\d)|:(?=//)|(?<=www)\."
+        escaped = re.sub(marks, r"\\\g<0>", _one_line(text), flags=re.IGNORECASE)
+        return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(map(escape, cells))} |"
+
+    blocks = []
+    for board in comparison.leaderboards:
+        blocks.append(f"## {escape(board.title)}")
+        for table in tables(board):
+            rule = "".join("|:--" if side == "l" else "|--:" for side in table.alignment) + "|"
+            blocks += [table.caption, "\n".join([line(table.header), rule, *map(line, table.rows)])]
+        blocks.append("\n".join(f"- {escape(note)}" for note in notes(board)))
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(comparison: Comparison) -> str:
+    def escape(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(escape, cells)) + r" \\"
+
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for board in comparison.leaderboards:
+        for table in tables(board):
+            lines += [
+                r"\begin{table}[ht]\centering\footnotesize",
+                rf"\caption{{{escape(board.title)}. {escape(table.caption)}}}",
+                rf"\begin{{tabular}}{{{table.alignment}}}",
+                *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows)),
+                *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
+            ]
+        items = [rf"\item {escape(note)}" for note in notes(board)]
+        lines += [r"\begin{itemize}", *items, r"\end{itemize}"]
+    return "\n".join(lines) + "\n"
+
+
+def spreadsheet(comparison: Comparison) -> str:
+    """One table of unrounded figures, whose `kind` column tells systems from pairs."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        # A spreadsheet would run it as a formula, even after a ; where that is the separator.
+        return re.sub(r"(^|;)(?=[ \"]*[=+\-@])", r"\1'", _one_line(value))
+
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for board in comparison.leaderboards:
+        common = {"benchmark": board.benchmark, "split": board.split, "metric": board.metric}
+        for row in _csv_rows(board):
+            writer.writerow({name: cell(value) for name, value in (common | row).items()})
+    return text.getvalue()
+
+
+def _csv_rows(board: Leaderboard) -> list[dict[str, Any]]:
+    rows = []
+    for system in board.systems:
+        counts = dict.fromkeys([*Status, "running", "not_started"], 0) | system.statuses
+        own = {"kind": "system", "system": system.name, "notes": " ".join(system.caveats)}
+        rows.append(asdict(system) | counts | own)
+    for pair in board.pairs:
+        row = asdict(pair) | (asdict(pair.test) if pair.test else {})
+        row |= {"kind": "pair", "system": pair.first, "versus": pair.second}
+        row["left_out"] = sum(pair.left_out.values())
+        rows.append(row | {"notes": " ".join([pair.conclusion, *pair_notes(pair)])})
+    for row in rows:
+        row["low"], row["high"] = row.get("interval") or (None, None)
+    return rows
+
+
+def as_json(comparison: Comparison) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **asdict(comparison)}) + "\n"

@@ -1,0 +1,95 @@
+// Charts. Positions are percentages, so that they fit any width with text of one size.
+"use strict";
+
+const share = (fraction) => `${fraction * 100}%`;
+
+// A point with its interval, on a scale from `from` to `to`.
+function errorBar(value, interval, colour, from = 0, to = 1) {
+  if (value == null) return h("div.track");
+  const at = (number) => (number - from) / (to - from);
+  const [low, high] = interval.map(at);
+  const label = `${percent(value)}, 95% interval ${interval.map(percent).join(" to ")}`;
+  return h("div.track", { role: "img", "aria-label": label, title: label, style: { color: colour } },
+    from < 0 && h("span.zero"),
+    h("span.whisker", { style: { left: share(low), width: share(high - low) } }),
+    h("span.dot", { style: { left: share(at(value)) } }));
+}
+
+const scale = (...labels) => h("div.scale", labels.map((label) => h("span", label)));
+
+// Round steps from zero to just past `highest`.
+function ticks(highest) {
+  const rough = (highest || 1) / 4;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  return Array.from({ length: Math.floor(highest / step) + 2 }, (_, index) => index * step);
+}
+
+function costChart(board) {
+  const rated = board.systems.filter((s) => s.score != null && s.tokens_per_trial != null);
+  if (!rated.length) return null;
+  const hasPrices = rated.every((s) => s.cost_per_trial != null) && rated.some((s) => s.cost_per_trial);
+  const amount = (system) => (hasPrices ? system.cost_per_trial : system.tokens_per_trial);
+  const text = (number) => (hasPrices ? "$" : "") + rounded(number);
+  const steps = ticks(Math.max(...rated.map(amount)));
+  const x = (number) => share(number / steps.at(-1));
+  const y = (score) => share(1 - score);
+  const point = (system) => {
+    const index = board.systems.indexOf(system);
+    const [cx, cy, [y1, y2]] = [x(amount(system)), y(system.score), system.interval.map(y)];
+    return svg("g", { class: "point", style: { color: colourOf(index) } },
+      svg("title", {}, `${system.name}: ${percent(system.score)} for ${text(amount(system))}`),
+      svg("line", { x1: cx, x2: cx, y1, y2 }),
+      svg("circle", { cx, cy, r: 9 }),
+      svg("text", { x: cx, y: cy, dy: 4 }, index + 1));
+  };
+  const title = `Score against ${hasPrices ? "cost" : "tokens"}`;
+  const plot = svg("svg", { role: "img", "aria-label": `${title}. The leaderboard has the figures.` },
+    [0, 0.25, 0.5, 0.75, 1].map((score) => [
+      svg("line", { class: "rule", x1: 0, x2: "100%", y1: y(score), y2: y(score) }),
+      svg("text", { x: -10, y: y(score), dy: 4, "text-anchor": "end" }, share(score))]),
+    steps.map((step) => svg("text", { x: x(step), y: "100%", dy: 20 }, text(step))),
+    rated.toReversed().map(point));
+  const hint = hasPrices ? "Mean US dollars for one trial." : "Mean tokens for one trial, as a price is unknown or zero.";
+  return card(title, hint, h("div.plot", plot),
+    h("div.legend", board.systems.map((_, index) => systemLabel(board, index))));
+}
+
+function outcomeChart(board, kinds) {
+  const counts = board.systems.map((system) => new Map([["not started", system.statuses.not_started]]));
+  for (const trial of board.trials.values()) {
+    const own = counts[trial.system];
+    own.set(trial.outcome, (own.get(trial.outcome) ?? 0) + 1);
+  }
+  const bar = (own, index) => {
+    const present = Object.keys(kinds).filter((outcome) => own.get(outcome));
+    const label = (outcome) => `${whole(own.get(outcome))} ${words(outcome)}`;
+    return h("div.outcomes", systemLabel(board, index),
+      h("div.stack", present.map((outcome) =>
+        h(`span.${kinds[outcome]}`, { title: label(outcome), style: { flexGrow: own.get(outcome) } }))),
+      h("div.legend", present.map((outcome) =>
+        h("a", { href: link(board, "tasks", { outcome }) }, h(`span.swatch.${kinds[outcome]}`), label(outcome)))));
+  };
+  return card("Outcomes and failure reasons", "Hatched trials failed for reasons outside the agent, and are unscored.",
+    counts.map(bar));
+}
+
+function breakdownCharts(board) {
+  const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
+  return distinct(board.systems.flatMap((system) => Object.keys(system.breakdown))).map((axis) => {
+    const groups = board.systems.map((system) => own(system.breakdown, axis));
+    const values = distinct(groups.flatMap((group) => Object.keys(group ?? {})));
+    values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+    const group = (value) => {
+      const cells = groups.map((each) => own(each, value));
+      const tasks = Math.max(...cells.map((cell) => cell?.tasks ?? 0));
+      return h("div.group",
+        h("div", h("a", { href: link(board, "tasks", { tag: `${axis}: ${value}` }) }, value),
+          h("span.muted", ` ${counted(tasks, "task")}`)),
+        cells.map((cell, index) => cell && h("div.line", { title: board.systems[index].name },
+          badge(index), errorBar(cell.score, cell.interval, colourOf(index)), h("span", percent(cell.score)))));
+    };
+    return card(`By ${words(axis)}`, "Score with its 95% interval, from 0 to 100%.",
+      h("div.groups", values.map(group)));
+  });
+}

@@ -1,0 +1,102 @@
+// One trial, or two of one task side by side.
+"use strict";
+
+const block = (text, selector = "pre") => text && h(selector, text.trimEnd());
+const titled = (title, content) => content && [h("h3", title), content];
+
+function usageText({ input, output, cost, seconds }) {
+  const price = cost == null ? "" : `, $${rounded(cost)}`;
+  return `${whole(input)} tokens in, ${whole(output)} out${price}, ${rounded(seconds, 2)} s`;
+}
+
+function picture(name, alt) {
+  if (!name) return h("p.muted", "[A picture that is missing or cannot be shown]");
+  const src = `report_files/pictures/${name}`;
+  return h("a.picture", { href: src }, h("img", { src, alt, loading: "lazy" }));
+}
+
+function messageBody({ text, pictures }) {
+  return [block(text), pictures.map((name) => picture(name, "An image that the model was shown"))];
+}
+
+const message = (each) => h("div", h("div.label", each.role), messageBody(each));
+
+function toolCall({ name, arguments: given, output }) {
+  return h("div.tool", h("div.tool-name", name),
+    given.map(([key, value]) => [h("div.label", key), block(value)]),
+    output && h("div.output", h("div.label", "output"), messageBody(output)));
+}
+
+function turnCard(turn, index) {
+  const inputs = turn.inputs.map(message);
+  return h(turn.label ? "li.turn.aside" : "li.turn",
+    h("div.turn-head", h("strong", `Turn ${index + 1}`), turn.label && h("span.tag", turn.label),
+      turn.usage && h("span.muted", usageText(turn.usage))),
+    turn.rewritten.length > 0 && folded("Earlier messages that the harness rewrote", turn.rewritten.map(message)),
+    inputs.length > 0 && (index === 0 || turn.label ? folded("What the model was sent", inputs) : inputs),
+    turn.reasoning && [h("div.label", "reasoning"), block(turn.reasoning, "pre.prose.reasoning")],
+    turn.text && [h("div.label", "reply"), block(turn.text, "pre.prose")],
+    turn.tools?.map(toolCall),
+    turn.problem && h("p.notice", turn.problem));
+}
+
+function stepper(steps) {
+  const figure = h("figure", { "aria-live": "polite" });
+  const slider = h("input", { type: "range", min: 1, max: steps.length, value: 1, "aria-label": "Step", oninput: draw });
+  function draw() {
+    const step = steps[slider.value - 1];
+    const place = `Step ${slider.value} of ${steps.length}`;
+    figure.replaceChildren(
+      h("figcaption", h("strong", `${place}: `), h("code", `${step.action} ${step.arguments}`), h("div.muted", step.note)),
+      ...step.pictures.map((name) => picture(name, `The browser at ${place.toLowerCase()}`)));
+  }
+  const button = (text, by) => h("button", { onclick: () => { slider.stepUp(by); draw(); } }, text);
+  draw();
+  return [h("div.pager", button("Previous step", -1), slider, button("Next step", 1)), figure];
+}
+
+function verdictCard(report, board, trial, page) {
+  const list = (name, values) => (values.length ? [[name, values.map(words).join(", ")]] : []);
+  const epoch = board.systems[trial.system].epochs > 1 ? `Epoch ${trial.epoch}, ` : "";
+  return card(
+    [systemLabel(board, trial.system), h(`span.pill.${trial.kind}`, words(trial.outcome))],
+    `${epoch}${counted(page.usage.turns, "turn")}, ${usageText(page.usage)}`,
+    fields([["score", trial.score == null ? "unscored" : rounded(trial.score)],
+      ...list("earlier attempts", page.earlier_attempts), ...list("refused", page.refused)]),
+    titled("Why it stopped", block(page.reason)),
+    titled("Why it scored so", report.hides_references
+      ? h("p.muted", "Left out of this report, as it may quote the reference.") : block(page.explanation)),
+    titled("Extracted answer", block(page.extracted)),
+    page.answer.trim() !== page.extracted.trim()
+      && titled(page.is_draft ? "Draft, not handed in" : "Answer handed in", block(page.answer)),
+    page.details?.length > 0 && folded("Details from the scorer", fields(page.details)));
+}
+
+function trialColumn(report, board, trial, page) {
+  return h("div.trial", verdictCard(report, board, trial, page), h("div",
+    page.steps?.length > 0 && card("Browser steps", null, stepper(page.steps)),
+    page.dialogue?.length > 0 && card("Dialogue", null, page.dialogue.map((each) => h("div.turn", fields(each)))),
+    card("Turns", page.turns.length ? null : "No model call is on record.", h("ol.turns", page.turns.map(turnCard)))));
+}
+
+async function trialView(report, board, state) {
+  const [trial, other] = ["trial", "beside"].map((name) => board.trials.get(Number(state.get(name))));
+  if (!trial) return h("p.notice", "This report has no such trial.");
+  const trials = other?.task === trial.task ? [trial, other] : [trial];
+  const pages = await Promise.all(trials.map(({ id }) => load(`trials/${id}`)));
+  const options = trial.task.trials.map(({ id, system, epoch, outcome }) =>
+    [id, `${board.systems[system].name}, epoch ${epoch}: ${words(outcome)}`]);
+  const pick = (name) => (value) => {
+    state.set(name, value);
+    location.hash = `${state}`;
+  };
+  const prompts = distinct(pages.map((page) => page.prompt).filter(Boolean));
+  return h("div",
+    card([`Task ${trial.task.id}`, trial.task.tags.map((tag) => h("span.tag", tag))],
+      prompts.length > 1 && "The two trials had different prompts.",
+      prompts.map((prompt) => block(prompt, "pre.prose")),
+      options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pick("trial")),
+        choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id, pick("beside")))),
+    h(trials.length > 1 ? "div.columns.paired" : "div",
+      trials.map((each, index) => trialColumn(report, board, each, pages[index]))));
+}

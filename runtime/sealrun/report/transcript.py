@@ -1,0 +1,128 @@
+"""Retells an attempt's model calls as turns, each with only what was new in it."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from sealrun.gateway.chat import tidy_response
+from sealrun.gateway.record import Call
+from sealrun.gateway.usage import Usage
+from sealrun.report.content import Pictures, shown
+
+Json = dict[str, Any]
+
+
+def turns(calls: Sequence[Call], pictures: Pictures) -> list[Json]:
+    """In the order of the calls. The agent's longest conversation is the one with no label."""
+    threads = [(call.role, _opening(call)) for call in calls]
+    by_length = [thread for thread, _ in Counter(threads).most_common() if thread[0] == "agent"]
+    labels = {thread: f"side conversation {n}" if n else "" for n, thread in enumerate(by_length)}
+    histories: dict[object, list[Json]] = {}
+    unanswered: dict[object, Json] = {}
+    told = []
+    for call, thread in zip(calls, threads, strict=True):
+        messages = call.request["messages"]
+        rewritten, new = _news(histories.get(thread, []), messages)
+        histories[thread] = messages
+        inputs = []
+        for message in new:
+            content = _message(message, pictures)
+            if tool := unanswered.pop((thread, shown(message.get("tool_call_id"))), None):
+                tool["output"] = content
+            else:
+                inputs.append(content)
+        reply = _reply(call)
+        unanswered |= {(thread, tool.pop("id")): tool for tool in reply.get("tools", ())}
+        told.append(
+            {
+                "label": labels.get(thread, shown(call.role)),
+                "rewritten": [_message(message, pictures) for message in rewritten],
+                "inputs": inputs,
+                **reply,
+            }
+        )
+    return told
+
+
+def _opening(call: Call) -> str:
+    """What tells one conversation from another: its first user message."""
+    return next((_text(m) for m in call.request["messages"] if m["role"] == "user"), "")
+
+
+def _news(before: list[Json], now: list[Json]) -> tuple[list[Json], list[Json]]:
+    """The earlier messages that the harness has changed, and those that follow the last reply."""
+    if not before:
+        return [], now
+    if now[: len(before)] == before:
+        added = now[len(before) :]
+        is_echo = added and added[0]["role"] == "assistant"  # The reply, which is already shown.
+        return [], added[1:] if is_echo else added
+    last_reply = max((i for i, m in enumerate(now) if m["role"] == "assistant"), default=None)
+    if last_reply is None:
+        return [], [message for message in now if message not in before]
+    return [m for m in now[:last_reply] if m not in before], now[last_reply + 1 :]
+
+
+def _text(message: Json) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if "text" in part)
+    return content or ""
+
+
+def _message(message: Json, pictures: Pictures) -> Json:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    lines = [_text(message), *(shown(made["function"]) for made in message.get("tool_calls", ()))]
+    return {
+        "role": shown(message["role"]),
+        "text": shown("\n".join(filter(None, lines))),
+        "pictures": [pictures.from_url(p["image_url"]["url"]) for p in parts if "image_url" in p],
+    }
+
+
+def _reply(call: Call) -> Json:
+    outcome = call.outcome
+    if not outcome or outcome["kind"] != "reply":
+        return {"problem": "The context window overflowed." if outcome else "No reply came."}
+    message = tidy_response(outcome["response"], call.key)["choices"][0]["message"]
+    usage = Usage.model_validate(outcome["usage"])
+    return {
+        "reasoning": shown(_reasoning(message)),
+        "text": shown(message["content"]),
+        "tools": [
+            {
+                "id": shown(made["id"]),
+                "name": shown(made["function"]["name"]),
+                "arguments": _arguments(made["function"]["arguments"]),
+            }
+            for made in message.get("tool_calls", ())
+        ],
+        "usage": usage_shown(usage, outcome["seconds"]),
+    }
+
+
+def usage_shown(usage: Usage, seconds: float) -> Json:
+    tokens = {"input": usage.input_tokens, "output": usage.output_tokens}
+    return tokens | {"cost": usage.cost, "seconds": seconds}
+
+
+def _reasoning(message: Json) -> object:
+    details = message.get("reasoning_details")
+    parts = [p for p in details if isinstance(p, dict)] if isinstance(details, list) else []
+    joined = "\n".join(shown(part.get("text") or part.get("summary")) for part in parts).strip()
+    return message.get("reasoning_content") or message.get("reasoning") or joined
+
+
+def _arguments(text: str) -> list[list[str]]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := json.loads(text), dict):
+            return named(arguments)
+    return [["malformed arguments", shown(text)]]
+
+
+def named(fields: Json) -> list[list[str]]:
+    """Pairs of name and text, for the fields that hold something."""
+    return [[shown(k), shown(v)] for k, v in fields.items() if v not in (None, [], {})]
