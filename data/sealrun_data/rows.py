@@ -1,5 +1,7 @@
 """The fields that each data set's rows must have. Other fields are ignored."""
 
+import ast
+import warnings
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -15,6 +17,17 @@ def _identifier(text: str) -> str:
     if not text.isidentifier():
         raise ValueError("must be the name of a Python function")
     return text
+
+
+def _defines_check(code: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About escapes in the data set's strings.
+            statements = ast.parse(code).body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"not Python ({error})") from None
+    if not any(isinstance(s, ast.FunctionDef) and s.name == "check" for s in statements):
+        raise ValueError("must define a function named check")
+    return code
 
 
 def _number_as_text(value: Any) -> Any:
@@ -72,7 +85,7 @@ class CodeRow(Row):
     task_id: Text
     prompt: Text
     entry_point: FunctionName
-    test: Text
+    test: Annotated[str, AfterValidator(_defines_check)]
     test_imports: list[str] = []
 
     def source_id(self) -> str:

@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from math import comb
 from textwrap import dedent
 
-_FENCE = re.compile(r"([ \t]*)```+[ \t]*([\w+#-]*)\s*")
+_FENCE = re.compile(r"([ \t]*+)```++[ \t]*+([\w+#-]*+)\s*+")
 
 
 def code_blocks(reply: str) -> list[str]:

@@ -64,7 +64,8 @@ def evaluate(
 def parse_option_flags(pairs: list[str]) -> dict[str, str]:
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise UserError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
-    return dict(pair.split("=", 1) for pair in pairs)
+    parts = (pair.split("=", 1) for pair in pairs)
+    return {key.strip().lower().replace("-", "_"): value for key, value in parts}
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:

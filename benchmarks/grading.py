@@ -1,0 +1,53 @@
+"""Times grading HumanEval against starting as many empty containers.
+
+    python benchmarks/grading.py [--data DATASETS_FOLDER]
+
+Each reference solution is graded straight after one empty container, so that both meet the same
+load. An empty container runs `true` in the grader's image with no network, and is then removed.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from docker.types import LogConfig
+
+from sealrun.benchmarks.humaneval import HumanEval
+from sealrun.sandbox.engine import Engine
+from sealrun_data.reading import read_jsonl
+
+
+def run_empty_container(engine: Engine, image: str) -> None:
+    api = engine.api
+    settings = api.create_host_config(network_mode="none", log_config=LogConfig(type="none"))
+    container = api.create_container(image, ["true"], host_config=settings)
+    try:
+        api.start(container)
+        api.wait(container)
+    finally:
+        api.remove_container(container, force=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    benchmark = HumanEval(parser.parse_args().data, "all")
+    rows = [row for path in benchmark.files for _, row in read_jsonl(path)]
+    engine, image = benchmark.grader.prepare()
+    empty = grading = passed = 0.0
+    for case, row in zip(benchmark.load(), rows, strict=True):
+        assert case.reference
+        started = time.perf_counter()
+        run_empty_container(engine, image)
+        between = time.perf_counter()
+        solution = row["prompt"] + row["canonical_solution"]
+        passed += benchmark.score(case.reference, solution.encode()).score
+        empty += between - started
+        grading += time.perf_counter() - between
+    print(f"{len(rows)} empty containers: {empty:.1f} s")
+    print(f"{len(rows)} submissions graded, {passed:.0f} passed: {grading:.1f} s")
+    print(f"ratio: {grading / empty:.2f}")
+
+
+if __name__ == "__main__":
+    main()
