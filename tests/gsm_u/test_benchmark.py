@@ -223,6 +223,28 @@ def test_an_agent_in_a_container_can_ask(model, items):
     assert summary.metrics["other_metrics"] == expected(1, (1 / 2, 1, 1), (1, 1, 1), 1, 0, 3)
 
 
+@pytest.mark.docker
+def test_claude_code_can_ask(model, items):
+    def writes_total(request):
+        return calls(call("Bash", command=f"echo '{total(request)}' > /output/answer.txt"))
+
+    asks = calls(call("mcp__task__ask", question="How many hens?"))
+    model.script = against(steps(asks, writes_total, say("Done.")))
+    (summary,) = run(model, items, harness="claude-code", tasks=["a"]).runs
+    assert summary.metrics["other_metrics"] == expected(1, (1, 1, 1), (1, 1, 1), 1, 0, 2)
+
+
+def test_runs_can_be_compared_and_viewed(model, items):
+    for folder, player in (("asks", ideal), ("guesses", answers)):
+        model.script = against(player)
+        run(model, items, folder)
+    shown = runtime("compare", "asks", "guesses").stdout
+    assert "100.0%" in shown and "GSM-U" in shown
+    runtime("view", "asks")
+    pages = [path.read_bytes() for path in Path("asks/report").rglob("*") if path.is_file()]
+    assert any(b"There are 11 hens." in page for page in pages)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
