@@ -1,0 +1,1 @@
+"""A browser in a sealed container of its own, offered to the agent as task tools."""
