@@ -10,6 +10,7 @@ demo: setup
 	$(BIN)/runtime demo
 
 test: setup lint
+	$(BIN)/runtime images build
 	$(BIN)/pytest
 
 check: lint

@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sealrun.api import load_settings, replay, run, score, status
+    from sealrun.api import load_settings, merge, replay, run, score, status
     from sealrun.batch import Report
     from sealrun.benchmarks.base import Benchmark, Case, Protocol, Task, Verdict
     from sealrun.errors import UserError
+    from sealrun.report import Comparison, compare_runs, write_report
     from sealrun.settings import Limits, ModelSettings, Prices, RunSettings
     from sealrun.statuses import Status
     from sealrun.store.summaries import RunSummary
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Benchmark",
     "Case",
+    "Comparison",
     "DataError",
     "Limits",
     "ModelSettings",
@@ -28,11 +30,14 @@ __all__ = [
     "Task",
     "UserError",
     "Verdict",
+    "compare_runs",
     "load_settings",
+    "merge",
     "replay",
     "run",
     "score",
     "status",
+    "write_report",
 ]
 
 # Searched in this order, on first use, so that `runtime --help` imports none of them.
@@ -41,6 +46,7 @@ _HOMES = (
     "sealrun.benchmarks.base",
     "sealrun.settings",
     "sealrun.api",
+    "sealrun.report",
 )
 
 

@@ -1,12 +1,15 @@
 """The Python API. Each function does what the command of the same name does."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from sealrun import config, experiment
 from sealrun.batch import Report, Watcher
 from sealrun.errors import UserError
+from sealrun.executor import open_executor
+from sealrun.merging import merge_shards
 from sealrun.replaying import replay_run
 from sealrun.resume import RetryRequest
 from sealrun.settings import RunSettings
@@ -24,6 +27,8 @@ def run(
     resume: bool = False,
     retry_tasks: Sequence[str] = (),
     retry_statuses: Sequence[Status | str] = (),
+    executor: str = "local",
+    ray_address: str | None = None,
     watcher: Watcher | None = None,
 ) -> Report:
     """Runs one set of settings, or several as an experiment that shares the first's concurrency.
@@ -35,8 +40,11 @@ def run(
         raise UserError("There is nothing to run: give at least one RunSettings.")
     if (retry_tasks or retry_statuses) and not resume:
         raise UserError("Only a resumed run can retry trials. Add --resume and --run-dir.")
-    request = RetryRequest(retry_tasks, [_status(name) for name in retry_statuses])
-    return experiment.launch(grid, _path(run_dir), resume=resume, request=request, watcher=watcher)
+    request = RetryRequest.by_name(retry_tasks, retry_statuses)
+    with closing(open_executor(executor, ray_address)) as opened:
+        return experiment.launch(
+            grid, _path(run_dir), resume=resume, request=request, watcher=watcher, executor=opened
+        )
 
 
 def load_settings(source: AnyPath, **changes: Any) -> list[RunSettings]:
@@ -71,12 +79,9 @@ def replay(
     return replay_run(Path(source).expanduser(), _path(run_dir), _path(data), watcher)
 
 
+def merge(shards: Sequence[AnyPath], run_dir: AnyPath | None = None) -> Report:
+    return merge_shards([Path(shard).expanduser() for shard in shards], _path(run_dir))
+
+
 def _path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path).expanduser()
-
-
-def _status(name: str) -> Status:
-    try:
-        return Status(name.lower())
-    except ValueError:
-        raise UserError(f"There is no status '{name}'. Choose from: {', '.join(Status)}.") from None

@@ -15,6 +15,7 @@ from sealrun.gateway.provider import Provider
 from sealrun.runner import Job, Run
 from sealrun.scripted import scripted_server
 from sealrun.settings import OPENAI_URL, SCRIPTED_MODEL, ModelSettings, RetrySettings
+from sealrun.statuses import TrialEnded
 from sealrun.store.attempt import Attempt
 from sealrun.store.files import disk_problem
 from sealrun.store.summaries import RunSummary
@@ -118,6 +119,8 @@ def _run_workers(
             try:
                 if job.only_score or control.may_spend():
                     finished(job.run.execute(job))
+            except TrialEnded:  # The batch halted while this job waited for room.
+                continue
             except OSError as error:
                 control.halt(str(disk_problem(error)))
             except UserError as error:

@@ -9,6 +9,7 @@ from sealrun.batch import Providers, Report, Watcher, interleaved, work_through
 from sealrun.benchmarks import open_benchmark
 from sealrun.control import Control
 from sealrun.errors import UserError
+from sealrun.executor import Executor
 from sealrun.resume import RetryRequest
 from sealrun.runner import Job, Run
 from sealrun.settings import RunSettings
@@ -35,6 +36,7 @@ def launch(
     resume: bool = False,
     request: RetryRequest | None = None,
     watcher: Watcher | None = None,
+    executor: Executor | None = None,
 ) -> Report:
     """Nothing is written or spent until every run's data, key and images have been checked."""
     shared = grid[0]
@@ -55,6 +57,7 @@ def launch(
         for run, name in zip(runs, names, strict=True):
             stack.callback(run.benchmark.close)
             run.request = request or RetryRequest()
+            run.executor = executor or run.executor
             run.attach(RunFolder(path / name) if path else None)
             plans.append(run.plan())
             run.prepare(plans[-1], providers.find, control)
@@ -74,6 +77,33 @@ def launch(
                 stack.enter_context(locked(run.folder.path))
         jobs = interleaved(plans)
         return work_through(path, runs, jobs, control, watcher or Watcher(), shared.concurrency)
+
+
+def plan(
+    grid: Sequence[RunSettings], path: Path | None, request: RetryRequest
+) -> list[dict[str, object]]:
+    """What `launch` would do in each run. `path` is the folder to resume, if any."""
+    path = path if path and holds_run(path) else None
+    for settings in grid:
+        _check_price_source(settings)
+    runs = [Run(settings) for settings in grid]
+    lines: list[dict[str, object]] = []
+    for run, name in zip(runs, _run_names(runs, path), strict=True):
+        run.request = request
+        run.attach(RunFolder(path / name) if path else None)
+        jobs = Counter(job.only_score for job in run.plan())
+        lines.append(
+            {
+                "benchmark": run.benchmark.name,
+                "harness": run.harness.name,
+                "model": run.settings.model.name,
+                "protocol": run.manifest.protocol.label,
+                "trials": len(list(run.manifest.trials())),
+                "to_run": jobs[False],
+                "to_score": jobs[True],
+            }
+        )
+    return lines
 
 
 def holds_run(path: Path) -> bool:

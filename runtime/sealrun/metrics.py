@@ -66,7 +66,9 @@ def run_metrics(manifest: Manifest, history: History, benchmark: Benchmark[Any] 
     scores = {id: [(r and r.score) or 0.0 for r in rs] for id, rs in with_reference.items()}
     scored = [r.score for rs in with_reference.values() for r in rs if r and r.score is not None]
     episodes = [
-        EpisodeResult(id, r.score, r.seconds, r.episode, r.status.has_answer) if r else EpisodeResult(id, None, 0, {})
+        EpisodeResult(id, r.score, r.seconds, r.episode, r.status.has_answer)
+        if r
+        else EpisodeResult(id, None, 0, {})
         for id, rs in with_reference.items()
         for r in rs
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from sealrun.errors import UserError
 from sealrun.statuses import Status
 from sealrun.store.attempt import Attempt, Header
 
@@ -16,6 +17,12 @@ class RetryRequest:
 
     tasks: Collection[str] = ()
     statuses: Collection[Status] = ()
+
+    @classmethod
+    def by_name(cls, tasks: Collection[str], statuses: Collection[str]) -> "RetryRequest":
+        if unknown := [name for name in statuses if name.lower() not in set(Status)]:
+            raise UserError(f"There is no status '{unknown[0]}'. Choose from: {', '.join(Status)}.")
+        return cls(tasks, [Status(name.lower()) for name in statuses])
 
     def covers(self, attempt: Attempt) -> bool:
         return attempt.header.task_id in self.tasks or attempt.result.status in self.statuses

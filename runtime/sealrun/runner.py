@@ -15,11 +15,12 @@ from sealrun.benchmarks import open_benchmark
 from sealrun.benchmarks.base import Case
 from sealrun.control import Control
 from sealrun.errors import UserError
+from sealrun.executor import Executor
 from sealrun.gateway.meter import FindProvider
 from sealrun.gateway.record import RecordedReplies, first_hand_calls
 from sealrun.identity import identity_changes, run_identity, task_digest
 from sealrun.metrics import result_line
-from sealrun.resume import RetryRequest, must_run, must_score, next_header
+from sealrun.resume import RetryRequest, is_capped, must_run, must_score, next_header
 from sealrun.sandbox.images import image_tag
 from sealrun.sandbox.inputs import survey_inputs
 from sealrun.scoring import scored
@@ -31,7 +32,7 @@ from sealrun.store.folder import History, Manifest, PlannedTask, RunFolder
 from sealrun.store.summaries import RESULTS_FILE, RunSummary, summarize, write_summaries
 from sealrun.text import digest, printable
 from sealrun.trial import TrialSetup, Workplace, run_trial
-from sealrun.workplace import await_engine, open_workplace
+from sealrun.workplace import open_workplace
 from sealrun_agents.base import ContainerHarness, Harness
 from sealrun_agents.registry import find_harness
 
@@ -70,7 +71,7 @@ class Run:
         }
         self.settings = settings.model_copy(update=resolved)
         self.request = RetryRequest()
-        self.trial_function = run_trial
+        self.executor = Executor()
         self.recorded_for: Callable[[Attempt], RecordedReplies] = self._own_replies
         self._wanted: list[str] = []
         self._lock = threading.Lock()
@@ -135,6 +136,9 @@ class Run:
             prediction_file=self.benchmark.answer_file if files else None,
             replay_of=stored.replay_of if stored else None,
             available_tasks=len(self.cases),
+            data_digest=digest(
+                [(id, case.task.prompt, case.reference_digest) for id, case in self.cases.items()]
+            ),
             tasks=list(tasks.values()),
         )
 
@@ -153,7 +157,8 @@ class Run:
 
     def digest_of(self, case: Case[Any]) -> str:
         folder = self.folder.task_folder(case.task.id) if case.task.inputs else None
-        return task_digest(case.task, folder)
+        asked = task_digest(case.task, folder)
+        return digest([asked, case.tools_digest]) if case.tools_digest else asked
 
     def prepare(
         self, jobs: Sequence[Job], find_provider: FindProvider | None, control: Control
@@ -175,27 +180,36 @@ class Run:
         )
 
     def execute(self, job: Job) -> Attempt:
-        id, control = job.case.task.id, self.setup.control
-        attempts = self.history.get((id, job.epoch), [])
-        if job.only_score:
-            attempt = attempts[-1]
-        else:
-            header = next_header(id, job.epoch, self.digest_of(job.case), attempts, self.request)
-            attempt = begin_attempt(self.folder.task_folder(id), header)
-            with self._lock:
-                self.history[id, job.epoch] = [*attempts, attempt]
-            recorded = self.recorded_for(attempt)
-            # Saved before scoring, so that a kill from here on costs no second run.
-            attempt.save(self.trial_function(self.setup, job.case, attempt, recorded))
-        result = scored(self.benchmark, job.case, attempt, self.settings.scoring_timeout, control)
+        trial = job.case.task.id, job.epoch
+        if not job.only_score:
+            self._run_to_an_end(job)
+        attempt, timeout = self.history[trial][-1], self.settings.scoring_timeout
+        result = scored(self.benchmark, job.case, attempt, timeout, self.setup.control)
         if result != attempt.result:
             attempt.save(result)
         if not job.only_score:
             with self._lock:
                 append_line(self.folder.path / RESULTS_FILE, result_line(attempt))
-        if result.status is Status.SANDBOX_ERROR and self.setup.workplace:
-            await_engine(self.setup.workplace.engine, control)
         return attempt
+
+    def _run_to_an_end(self, job: Job) -> None:
+        """One attempt, and another each time that the executor loses the machine under it."""
+        id = job.case.task.id
+        while True:
+            with self.executor.place(self.setup) as placed:
+                earlier = self.history.get((id, job.epoch), [])
+                header = next_header(id, job.epoch, self.digest_of(job.case), earlier, self.request)
+                attempt = begin_attempt(self.folder.task_folder(id), header)
+                with self._lock:
+                    self.history[id, job.epoch] = attempts = [*earlier, attempt]
+                # Saved before scoring, so that a kill from here on costs no second run.
+                attempt.save(run_trial(placed, job.case, attempt, self.recorded_for(attempt)))
+            if (
+                attempt.result.status is not Status.SANDBOX_ERROR
+                or not self.executor.recover(placed, self.setup.control)
+                or is_capped(attempts, self.settings.max_attempts)
+            ):
+                return
 
     def summary(self) -> RunSummary:
         with self._lock:

@@ -185,7 +185,8 @@ def test_tables_are_checked_for_format_only_and_images_are_shrunk(play, model, t
     draw = "from PIL import Image; Image.new('RGB', (3200, 800), 'red').save('/tmp/wide.bmp')"
     line, said = play(
         bash(
-            f"printf 'a,b\\n1\\n' > /tmp/ragged; printf 'a\\nno\\n' > /tmp/ok; python3 -c \"{draw}\""
+            f"printf 'a,b\\n1\\n' > /tmp/ragged; printf 'a\\nno\\n' > /tmp/ok; "
+            f'python3 -c "{draw}"'
         ),
         calls(call("view_image", path="/tmp/wide.bmp"), call("submit_answer", path="/tmp/ragged")),
         calls(call("submit_answer", path="/dev/zero")),

@@ -1,20 +1,16 @@
 """A removed container, a full disk and an engine restart."""
 
 import os
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import sealrun
-from sealrun.sandbox.engine import connect
 from support import runs
+from support.engines import OwnEngine, needs_root
 from support.model import bash, steps, submit, turn
 
 pytestmark = pytest.mark.docker
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can mount or start an engine")
 
 
 def test_a_removed_container_stops_the_spending_at_once(model, engine, tmp_path):
@@ -80,51 +76,12 @@ def test_a_full_disk_stops_the_run_and_leaves_it_resumable(
     assert len(model.ledger) <= 12 + 1  # At most the reply that could not be written.
 
 
-class OwnEngine:
-    """A second engine, so that restarting it disturbs nothing else on this machine."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.url = f"unix://{folder}/docker.sock"
-        (folder / "daemon.json").write_text("{}")
-
-    def start(self):
-        places = {"config-file": "daemon.json", "data-root": "data", "exec-root": "exec"}
-        command = ["dockerd", "--host", self.url, "--pidfile", self.folder / "pid"]
-        command += [f"--{flag}={self.folder / name}" for flag, name in places.items()]
-        command += [
-            f"--{flag}=false" for flag in ("iptables", "ip6tables", "ip-forward", "ip-masq")
-        ]
-        command += ["--bridge=none", f"--containerd-namespace={self.folder.name}"]
-        command += ["--shutdown-timeout=1"]
-        with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        return runs.wait_for(self._connect)
-
-    def stop(self):
-        self.process.terminate()
-        self.process.wait(120)
-
-    def _connect(self):
-        assert self.process.poll() is None, (self.folder / "log").read_text()
-        try:
-            return connect()
-        except sealrun.UserError:
-            return None
-
-
 @pytest.fixture
 def own_engine(engine, base_image, monkeypatch):
-    own = OwnEngine(Path(tempfile.mkdtemp(prefix="engine")))  # Socket paths must be short.
-    monkeypatch.setenv("DOCKER_HOST", own.url)
-    try:
-        own.start().api.load_image(engine.api.get_image(base_image.tag))
-        runs.wait_for(lambda: connect().api.images(base_image.tag))
+    with OwnEngine() as own:
+        list(own.engine.api.load_image(engine.api.get_image(base_image.tag)))
+        monkeypatch.setenv("DOCKER_HOST", own.url)
         yield own
-    finally:
-        own.stop()
-        subprocess.run(["umount", "--quiet", own.folder / "exec/netns/default"], check=False)
-        shutil.rmtree(own.folder, ignore_errors=True)
 
 
 @needs_root
@@ -143,11 +100,11 @@ def test_an_engine_restart_fails_only_the_trial_under_way(model, own_engine, tmp
     runs.wait_for(lambda: gate.held)
     own_engine.stop()
     gate.open()
-    restarted = own_engine.start()
+    own_engine.start()
     runner.communicate(timeout=180)
 
     statuses = [line["status"] for line in runs.read_rows(folder / "results.jsonl")]
     assert statuses == ["submitted", "sandbox_error", "submitted", "submitted"]
     runs.runtime("run", "--resume", "--run-dir", folder)
     assert sealrun.status(folder)[0].score == 1
-    runs.wait_for(lambda: not restarted.api.containers(all=True))
+    runs.wait_for(lambda: not own_engine.engine.api.containers(all=True))

@@ -1,10 +1,25 @@
 """Other ways to reach an engine, all on this machine."""
 
 import json
+import os
 import re
+import shutil
 import socket
+import subprocess
+import tempfile
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from sealrun.errors import UserError
+from sealrun.sandbox.engine import connect_to
+from support.runs import wait_for
+
+needs_root = pytest.mark.skipif(
+    os.getuid() != 0, reason="only root can mount a disk, start an engine or change user"
+)
 
 
 @contextmanager
@@ -45,3 +60,38 @@ def swap_path(seen, unseen):
     assert len(str(seen)) == len(str(unseen))
     old, new = (json.dumps(str(path)).encode() for path in (seen, unseen))
     return lambda data: data.replace(old, new)
+
+
+class OwnEngine:
+    """A second, empty engine, which a test can restart without disturbing anything else."""
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="engine"))  # Socket paths must be short.
+        self.url = f"unix://{self.folder}/docker.sock"
+        (self.folder / "daemon.json").write_text("{}")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        subprocess.run(["umount", "--quiet", self.folder / "exec/netns/default"], check=False)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        places = {"config-file": "daemon.json", "data-root": "data", "exec-root": "exec"}
+        command = ["dockerd", "--host", self.url, "--pidfile", self.folder / "pid"]
+        command += [f"--{flag}={self.folder / name}" for flag, name in places.items()]
+        command += [f"--{off}=false" for off in ("iptables", "ip6tables", "ip-forward", "ip-masq")]
+        command += ["--bridge=none", f"--containerd-namespace={self.folder.name}"]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        self.engine = wait_for(self._connect)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(120)
+
+    def _connect(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with suppress(UserError):
+            return connect_to(self.url)

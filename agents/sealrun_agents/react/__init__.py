@@ -10,7 +10,7 @@ from sealrun_agents.react.loop import EXIT_GAVE_UP, EXIT_OUT_OF_ACTIONS, NO_CALL
 
 HOME = "/home/agent/.react"
 SYSTEM = """\
-You solve one task on your own, in a Linux container with no network. Nobody will answer you.
+You solve one task in a Linux container with no network. Only your tools will answer you.
 Work with the tools. /workspace is read-only; you can write to /tmp and /output.
 Each bash call starts a new shell, and is stopped after {command_timeout:g} s at the latest.
 {handing_in}

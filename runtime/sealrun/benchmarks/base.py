@@ -32,6 +32,7 @@ class Case(Generic[Reference]):
     reference: Reference | None  # None: the task runs, but cannot be scored.
     reference_digest: str | None  # A saved answer is scored again when this changes.
     tags: Mapping[str, str] = field(default_factory=dict)  # Metrics are broken down by these.
+    tools_digest: str | None = None  # Of what the task's tools can say. A change runs it again.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from sealrun.cli import data, doctor, evaluate, gsm_u, images, listing, reporting, running, stored
+from sealrun.cli import (
+    data,
+    doctor,
+    evaluate,
+    export,
+    gsm_u,
+    images,
+    listing,
+    reporting,
+    running,
+    stored,
+)
 from sealrun.errors import UserError
 from sealrun.text import printable
 from sealrun_data.errors import DataError
@@ -22,9 +33,11 @@ app.command()(running.run)
 app.command()(stored.status)
 app.command()(stored.score)
 app.command()(stored.replay)
+app.command()(stored.merge)
 app.command()(evaluate.evaluate)
 app.command()(reporting.compare)
 app.command()(reporting.view)
+app.command()(export.export)
 app.add_typer(data.app, name="data")
 app.add_typer(gsm_u.app, name="gsm-u")
 app.command()(doctor.doctor)

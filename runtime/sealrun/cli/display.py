@@ -38,7 +38,13 @@ def program() -> str:
     return "runtime" if shutil.which("runtime") else shlex.quote(sys.argv[0])
 
 
-def finish(report: Report, as_json: bool, next_steps: Sequence[str] = ()) -> NoReturn:
+def finish(
+    report: Report,
+    as_json: bool,
+    next_steps: Sequence[str] = (),
+    page: Path | None = None,
+    resume_flags: Sequence[str] = (),
+) -> NoReturn:
     if as_json:
         extra = {"stop_reason": report.stop_reason, "replays": report.replays or None}
         _print_json(report.folder, report.runs, {k: v for k, v in extra.items() if v})
@@ -46,12 +52,14 @@ def finish(report: Report, as_json: bool, next_steps: Sequence[str] = ()) -> NoR
         for run in report.runs:
             _show_run(run, with_trials=len(report.runs) == 1)
         _show_replays(report.replays)
+        if page:
+            say(f"\nReport: {page.absolute().as_uri()}")
         if next_steps:
             say("\nNext:" + "".join(f"\n  {program()} {step}" for step in next_steps))
     if report.stop_reason and report.exit_code:
         note(report.stop_reason, "bold red")
     if not report.replays:
-        _advise(report.folder, report.runs)
+        _advise(report.folder, report.runs, resume_flags)
     raise typer.Exit(report.exit_code)
 
 
@@ -68,16 +76,27 @@ def show_status(folder: Path, runs: Sequence[RunSummary], as_json: bool) -> None
         _advise(folder, runs)
 
 
+def show_plan(plan: Sequence[Json], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(plan))
+        return
+    for run in plan:
+        say(f"{run['benchmark']} / {run['harness']} / {run['model']}", "bold")
+        work = f"{run['to_run']} to run, {run['to_score']} to score again, of {run['trials']}"
+        say(f"  {work}: {run['protocol']}")
+    say(f"Trials to run: {sum(run['to_run'] for run in plan)}. Nothing was run.")
+
+
 def _print_json(folder: Path, runs: Sequence[RunSummary], extra: Json) -> None:
     each = [{"run_dir": str(r.folder), **r.metrics, "results": r.results} for r in runs]
     is_lone = len(runs) == 1 and runs[0].folder == folder
     print(json.dumps((each[0] if is_lone else {"run_dir": str(folder), "runs": each}) | extra))
 
 
-def _advise(folder: Path, runs: Sequence[RunSummary]) -> None:
+def _advise(folder: Path, runs: Sequence[RunSummary], flags: Sequence[str] = ()) -> None:
     left, capped = (sum(r.metrics["counts"][k] for r in runs) for k in ("left", "at_attempt_cap"))
     if left:
-        command = f"{program()} run --resume --run-dir {shlex.quote(str(folder))}"
+        command = f"{program()} run --resume --run-dir {shlex.join([str(folder), *flags])}"
         note(f"Trials left: {left}. To go on:\n  {command}")
     if capped:
         note(f"Of those, at the attempt cap: {capped}. Raise --max-attempts to try them again.")

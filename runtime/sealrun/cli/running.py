@@ -1,7 +1,7 @@
 """`runtime demo`, `run-task` and `run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,6 +21,7 @@ from sealrun.errors import UserError
 
 if TYPE_CHECKING:
     from sealrun.batch import Report
+    from sealrun.settings import RunSettings
 
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run in --run-dir.")]
 
@@ -34,13 +35,36 @@ def run(
     resume: Resume = False,
     retry_tasks: Annotated[str, typer.Option(help="With --resume: run these ids again.")] = "",
     retry_status: Annotated[str, typer.Option(help="With --resume: and these statuses.")] = "",
+    executor: Annotated[str, typer.Option(help="Where containers run: local or ray.")] = "local",
+    ray_address: Annotated[
+        str | None, typer.Option(help="Default: this machine's cluster.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and stop.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a benchmark, or an experiment of benchmarks x harnesses x models."""
-    from sealrun.cli.display import finish
+    from sealrun.cli.display import finish, show_plan
+    from sealrun.experiment import plan
+    from sealrun.resume import RetryRequest
 
-    flags |= {"benchmark": benchmark} if benchmark else {}
-    finish(_launch(flags, run_dir, resume, config, retry_tasks, retry_status), as_json)
+    grid = _grid(flags | ({"benchmark": benchmark} if benchmark else {}), config, run_dir, resume)
+    tasks, statuses = comma_separated(retry_tasks), comma_separated(retry_status)
+    if dry_run:
+        request = RetryRequest.by_name(tasks, statuses)
+        show_plan(plan(grid, run_dir if resume else None, request), as_json)
+        return
+    report = _launch(
+        grid,
+        run_dir,
+        resume=resume,
+        retry_tasks=tasks,
+        retry_statuses=statuses,
+        executor=executor,
+        ray_address=ray_address,
+    )
+    resume_flags = [] if executor == "local" else ["--executor", executor]
+    resume_flags += ["--ray-address", ray_address] if ray_address else []
+    finish(report, as_json, resume_flags=resume_flags)
 
 
 @with_flags(DATA, MODEL, AGENT, RETRIES)
@@ -67,60 +91,69 @@ def run_task(
         flags |= {"benchmark": "dataspace", "data": folder}
     elif task_id and canonical_name(benchmark) in benchmark_names():
         flags |= {"benchmark": benchmark, "tasks": [task_id]}
+        if canonical_name(benchmark) == "componentbench":  # Then only one of its files is parsed.
+            flags.setdefault("options", {})["id"] = task_id
     else:
         raise UserError(
             f"'{folder}' is neither a folder with a task.json nor BENCHMARK/TASK_ID. "
             "`runtime list` shows the benchmarks, and `runtime list BENCHMARK` its tasks."
         )
-    finish(_launch(flags, run_dir, resume), as_json)
+    finish(_launch(_grid(flags, None, run_dir, resume), run_dir, resume=resume), as_json)
 
 
 @with_flags(MODEL, AGENT, BATCH)
-def demo(flags: Raw, run_dir: RunDir = None, as_json: AsJson = False) -> None:
-    """Run and score the bundled DataSpace samples. Needs no key unless you give --model."""
+def demo(
+    flags: Raw,
+    browser: Annotated[bool, typer.Option("--browser", help="Run browser tasks instead.")] = False,
+    run_dir: RunDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run and score the bundled samples. Needs no key unless you give --model."""
+    from sealrun.browser.demo import DEMO_TASKS
     from sealrun.cli.display import finish, note
+    from sealrun.config import run_settings
+    from sealrun.report import write_report
     from sealrun.settings import OPENAI_URL, SCRIPTED_MODEL
 
-    next_steps = []
+    benchmark = "componentbench" if browser else "dataspace"
+    flags["benchmark"] = benchmark
+    if browser:
+        flags["split"] = "sample"
+        if not flags.keys() & {"tasks", "limit", "shard"}:
+            flags["tasks"] = DEMO_TASKS
+    next_steps = [f"data download {benchmark}"]
     if "model" not in flags:
-        note(
-            "No model was named, so a scripted one drives the real agent in real containers.\n"
-            "One of its answers is wrong on purpose, to show how a failure is explained."
-        )
+        note("No model was named, so a scripted one drives the real agent in real containers.")
+        if not browser:
+            note("One of its answers is wrong on purpose, to show how a failure is explained.")
         flags["model"] = {"name": SCRIPTED_MODEL, "base_url": OPENAI_URL}
-        next_steps = ["demo --model MODEL    # with OPENAI_API_KEY set, or add --base-url"]
-    next_steps.append("data download dataspace")
-    finish(_launch(flags | {"benchmark": "dataspace"}, run_dir), as_json, next_steps)
+        next_steps.insert(0, "demo --model MODEL    # with OPENAI_API_KEY set, or add --base-url")
+    report = _launch([run_settings(flags)], run_dir)
+    page = None if report.interrupted else write_report([report.folder])
+    finish(report, as_json, next_steps, page)
 
 
-def _launch(
-    flags: Raw,
-    run_dir: Path | None,
-    resume: bool = False,
-    config: Path | None = None,
-    retry_tasks: str = "",
-    retry_status: str = "",
-) -> "Report":
+def _launch(grid: "list[RunSettings]", run_dir: Path | None, **options: Any) -> "Report":
     from sealrun import api
     from sealrun.cli.progress import ProgressBar
+
+    return api.run(grid, run_dir, watcher=ProgressBar(), **options)
+
+
+def _grid(
+    flags: Raw, config: Path | None, run_dir: Path | None, resume: bool
+) -> "list[RunSettings]":
+    """The flags, on top of the experiment file or else of the resumed run's own settings."""
+    from sealrun.api import load_settings
     from sealrun.config import run_settings
     from sealrun.experiment import holds_run
 
     if resume and not run_dir:
         raise UserError("--resume needs --run-dir, the folder of the run to go on with.")
     if config:
-        grid = api.load_settings(config, **flags)
-    elif resume and run_dir and (holds_run(run_dir) or "benchmark" not in flags):
-        if not run_dir.is_dir():
-            raise UserError(f"There is no run to resume in {run_dir}. Check --run-dir.")
-        grid = api.load_settings(run_dir, **flags)
-    else:
-        grid = [run_settings(flags)]
-    return api.run(
-        grid,
-        run_dir,
-        resume=resume,
-        retry_tasks=comma_separated(retry_tasks),
-        retry_statuses=comma_separated(retry_status),
-        watcher=ProgressBar(),
-    )
+        return load_settings(config, **flags)
+    if resume and run_dir and holds_run(run_dir):
+        return load_settings(run_dir, **flags)
+    if resume and "benchmark" not in flags:
+        raise UserError(f"There is no run to resume in {run_dir}. Check --run-dir.")
+    return [run_settings(flags)]

@@ -1,4 +1,4 @@
-"""`runtime status`, `score` and `replay`: commands on a run that exists."""
+"""`runtime status`, `score`, `replay` and `merge`: commands on runs that exist."""
 
 from pathlib import Path
 from typing import Annotated
@@ -37,3 +37,15 @@ def replay(
     from sealrun.cli.progress import ProgressBar
 
     finish(api.replay(run, run_dir, data=data, watcher=ProgressBar()), as_json)
+
+
+def merge(
+    shards: Annotated[list[Path], typer.Argument(help="The folders of all the shards.")],
+    run_dir: RunDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Join the shards of a run into one run folder."""
+    from sealrun import api
+    from sealrun.cli.display import finish
+
+    finish(api.merge(shards, run_dir), as_json)

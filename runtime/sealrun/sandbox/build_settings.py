@@ -29,7 +29,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----(.+?)-----END CERTIFICATE
 
 def build_arguments() -> dict[str, str]:
     pip = _pip_config()
-    variables = _pip_variables(pip) | proxy_variables()
+    variables = _pip_variables(pip) | _npm_variables() | proxy_variables()
     files = {
         "env": "".join(f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()),
         "sources.list": "".join(f"{line}\n" for line in debian_sources()),
@@ -109,6 +109,12 @@ def _pip_variables(config: Mapping[str, str]) -> dict[str, str]:
     return {
         f"PIP_{name.upper().replace('-', '_')}": value for name, value in options.items() if value
     }
+
+
+def _npm_variables() -> dict[str, str]:
+    asked = ("npm", "config", "get", "registry")
+    registry = os.environ.get("NPM_CONFIG_REGISTRY") or _output(*asked).strip()
+    return {"NPM_CONFIG_REGISTRY": registry} if registry.startswith(("http:", "https:")) else {}
 
 
 def _private_certificates(pip_bundle: str | None) -> str:

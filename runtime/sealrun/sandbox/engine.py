@@ -62,6 +62,13 @@ def connect() -> Engine:
         ) from error
 
 
+def connect_to(url: str) -> Engine:
+    try:
+        return _open(url, None)
+    except (DockerException, OSError) as error:
+        raise UserError(f"No container engine answers at {url} ({_root_cause(error)}).") from error
+
+
 def _open_context(name: str) -> Engine:
     try:
         context = ContextAPI.get_context(name)

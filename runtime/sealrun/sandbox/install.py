@@ -12,7 +12,7 @@ from pathlib import Path
 from sealrun.errors import UserError
 from sealrun.sandbox.debian import STARTED_BY_SETUP, ensure_debian
 from sealrun.sandbox.engine import DEFAULT_URL, Engine, EngineNotRunning, connect
-from sealrun.sandbox.images import ensure_image, find_image, image_names
+from sealrun.sandbox.images import ensure_image, find_image
 
 _LOG = Path("/var/log/sealrun-dockerd.log")
 _PID_FILES = {
@@ -28,6 +28,7 @@ _DOCKERD_FLAGS = (
     "--bridge=none --iptables=false --ip6tables=false --ip-forward=false --ip-masq=false"
 )
 _START_SECONDS = 90
+_DEMO_IMAGES = ("base", "workbench")  # The others are built on first use.
 
 
 def main() -> int:
@@ -38,14 +39,14 @@ def main() -> int:
             engine = start_engine()
             if not find_image(engine, "base"):
                 ensure_debian(engine, may_pull=False)
-        for name in image_names():
+        for name in _DEMO_IMAGES:
             ensure_image(engine, name)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    print(f"Ready: engine {engine.version}; images {', '.join(image_names())}", file=sys.stderr)
+    print(f"Ready: engine {engine.version}; images {', '.join(_DEMO_IMAGES)}", file=sys.stderr)
     return 0
 
 

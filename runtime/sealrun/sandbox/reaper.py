@@ -23,14 +23,17 @@ PID_LABEL = "sealrun.pid"
 
 _lock = threading.Lock()
 _watched: set[str] = set()
+_swept: set[str] = set()
 
 
 def owner_labels(engine: "Engine") -> dict[str, str]:
     """Labels for a new container. The first call for an engine sweeps it and starts the watch."""
     with _lock:
-        if engine.url not in _watched:
-            _watched.add(engine.url)
+        if (own_engine := os.environ.get("DOCKER_HOST", "")) not in _watched:
+            _watched.add(own_engine)
             _watch(engine)
+        if engine.url not in _swept:
+            _swept.add(engine.url)
             sweep(engine)
     return {HOST_LABEL: _this_host(), PID_LABEL: str(os.getpid())}
 

@@ -46,6 +46,7 @@ class Manifest(BaseModel):
     prediction_file: str | None = None  # Set where answers are files, gathered in predictions/.
     replay_of: str | None = None
     available_tasks: int
+    data_digest: str  # Of every available task's id, prompt and reference.
     tasks: list[PlannedTask]
 
     def trials(self) -> Iterator[TrialKey]:

@@ -1,0 +1,45 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sealrun
+from support import runs
+from support.engines import OwnEngine, needs_root
+
+
+@pytest.mark.docker
+@needs_root
+def test_a_node_dies_and_every_task_still_ends_as_it_does_locally(base_image, tmp_path):
+    runs.release(tmp_path / "release", [f"input-of-task_{n}" for n in range(1, 5)] + ["no", None])
+    script = Path(__file__).with_name("two_nodes.py")
+    with OwnEngine() as second:  # It starts with no image.
+        done = subprocess.run(
+            ["unshare", "-n", sys.executable, script, tmp_path, base_image.tag, second.url],
+            env=os.environ | {"PYTHONPATH": str(script.parents[1]), "RAY_USAGE_STATS_ENABLED": "0"},
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stderr
+    facts = json.loads((tmp_path / "facts.json").read_text())
+    assert facts["exit_code"] == 0 and "Traceback" not in facts["stderr"], facts["stderr"]
+    assert "Lost the Ray node" in facts["stderr"]
+    assert (facts["on_second_engine"], facts["most_at_once_before_kill"]) == (1, 2)
+
+    def outcomes(name):
+        lines = runs.read_rows(tmp_path / name / "results.jsonl")
+        return [(line["task_id"], line["status"], line["score"], line["usage"]) for line in lines]
+
+    assert outcomes("ray") == outcomes("local")
+    assert [score for _, _, score, _ in outcomes("ray")] == [1, 1, 1, 1, 0, None]
+    assert len(list(tmp_path.glob("ray/tasks/*/run_2"))) == 1
+    assert facts["billed"] <= 6 * 3 + 1  # At most the call that was in flight.
+
+
+def test_a_missing_extra_names_its_install_command(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(sealrun.UserError, match=r"pip install '\.\[ray\]'"):
+        sealrun.run(runs.settings(model, runs.doubling_tasks(tmp_path, 1)), executor="ray")
