@@ -203,6 +203,16 @@ def test_an_oracle_failure_is_unscored_then_resumed_and_replayed(model, items, f
     assert len(model.requests) == before + 2
 
 
+def test_an_item_with_an_edited_fact_runs_again(model, items):
+    model.script = against(ideal)
+    run(model, items)
+    rows = read_rows(items)
+    rows[0]["missing_informations"][0] += " That is certain."
+    write_rows(items, rows)
+    attempts = by_task(run(model, items, resume=True), "attempt")
+    assert [path[-5:] for path in attempts.values()] == ["run_2", "run_1", "run_1", "run_1"]
+
+
 def test_an_oracle_at_another_endpoint_has_its_own_key_sampling_and_prices(model, items):
     model.script = ideal
     with ScriptedModel(oracle) as other:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from sealrun.errors import UserError
 from sealrun.gsm_u.oracle import Gaps, Oracle
 from sealrun.gsm_u.problems import gold_number
 from sealrun.settings import ModelSettings
+from sealrun.text import digest
 from sealrun_data.gsm_u import SAMPLE_FILE, Item
 from sealrun_data.reading import Place
 from sealrun_eval.gsm_u import Ask, Dialogue, dialogue_metrics
@@ -90,7 +91,10 @@ class GsmU(JsonlBenchmark[Item, Reference]):
             {"name": name} if name else {}
         )
         config.validate(ModelSettings, {"name": "any"} | self._oracle, "the oracle's settings")
-        return super().load()
+        return [
+            replace(case, tools_digest=digest(case.reference and case.reference.gaps.facts))
+            for case in super().load()
+        ]
 
     def prompt(self, row: Item) -> str:
         return f"{row.underspecified_question}\n\n{HOW_TO_ASK} {NUMBER_WANTED}"
