@@ -19,7 +19,7 @@ DEFAULT_CONTEXT_WINDOW = 128_000
 BRIEFING = """\
 {prompt}
 
-You work on your own, in a Linux container with no network. Nobody will answer you.
+You work on your own, in a Linux container with no network. Only your tools will answer you.
 /workspace is read-only; you can write to /tmp and /output.
 {handing_in}
 

@@ -4,6 +4,7 @@ import base64
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,7 @@ def export_run(path: Path, output: Path | None = None) -> list[Path]:
 def _trajectory(manifest: Manifest, attempt: Attempt, calls: list[Call], target: Path) -> Json:
     conversations: dict[str, _Conversation] = {}
     for call in calls:
-        messages = call.request["messages"]
-        opening = next((i for i, m in enumerate(messages) if m["role"] != "system"), 0)
-        key = digest(messages[: opening + 1])
+        key = digest(list(takewhile(lambda m: m["role"] != "assistant", call.request["messages"])))
         conversations.setdefault(key, _Conversation(call.request, target)).add(call)
     # A call that forces one tool, such as for a title, can come before the agent's first.
     main, *others = sorted(

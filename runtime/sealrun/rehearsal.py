@@ -82,6 +82,6 @@ def rehearse(harness: Harness, options: Json, image: str | None) -> str:
         # The script cannot know how a program of the user's runs a command, or ends.
         return f"started and called the scripted model; the episode ended as {result['status']}"
     raise UserError(
-        f"A scripted episode ended as {result['status']}: {result['reason']} "
+        f"A scripted episode ended as {result['status']}: {result['explanation']} "
         "Check the harness's version and settings, and the task image."
     )

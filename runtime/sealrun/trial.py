@@ -137,7 +137,7 @@ class _Trial:
                 own_ending = self.run_in_container(harness)
             if own_ending is None and self.setup.control.interrupted:
                 own_ending = TrialEnded(Status.STOPPED, "the run was interrupted")
-            timed_out = TrialEnded(Status.TIME_LIMIT, f"used all {self.limits.timeout:g} s")
+            timed_out = TrialEnded(Status.TIME_LIMIT, f"used all {self.clock.limit:g} s")
             # What the gateway or a task tool decided comes first: the harness only reacted to it.
             ending = self.meter.end(own_ending or timed_out)
             if self.episode and ending.status is Status.SUBMITTED and ending is not own_ending:

@@ -165,6 +165,8 @@ def test_finish_reasons_and_usage(open_gateway, model, stream, finish, status, s
     assert (used.input_tokens, used.input_tokens_details.cached_tokens) == (90, 50)
     assert (reply.usage.input_tokens, reply.usage.cache_read_input_tokens) == (40, 50)
     assert used.output_tokens == reply.usage.output_tokens == 7
+    if status == "completed":  # The SDK's stream helper raises on a reply that was cut.
+        assert chat(url, stream, messages=HELLO).usage.total_tokens == 97
 
 
 @pytest.mark.parametrize("path", ["chat/completions", "responses", "messages"])

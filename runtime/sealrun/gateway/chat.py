@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from sealrun.gateway.usage import read_usage
 from sealrun.settings import OPENAI_URL, ModelSettings
 
 Json = dict[str, Any]
@@ -142,18 +143,36 @@ def tidy_response(response: Json, call_key: str) -> Json:
     return response | {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
 
 
+def for_client(response: Json, request: Json) -> Json:
+    """Strict clients fail on a reply that lacks a field, as the replies of many servers do."""
+    used = read_usage(response.get("usage"), None)
+    return {
+        "id": str(response.get("id") or "chatcmpl-0"),
+        "object": "chat.completion",
+        "created": 0,
+        "model": str(request.get("model", "")),
+        "choices": response["choices"],
+        "usage": {
+            "prompt_tokens": used.input_tokens,
+            "prompt_tokens_details": {"cached_tokens": used.cached_tokens},
+            "completion_tokens": used.output_tokens,
+            "completion_tokens_details": {"reasoning_tokens": used.reasoning_tokens},
+            "total_tokens": used.tokens,
+        },
+    }
+
+
 def as_event_stream(response: Json) -> Iterator[bytes]:
     """A whole response, retold as server-sent events."""
     choice = response["choices"][0]
     delta = dict(choice["message"])
     if "tool_calls" in delta:
         delta["tool_calls"] = [call | {"index": i} for i, call in enumerate(delta["tool_calls"])]
-    common = {"object": "chat.completion.chunk", "id": "chatcmpl-0", "created": 0, "model": ""}
-    common |= {name: response[name] for name in ("id", "created", "model") if name in response}
+    common = response | {"object": "chat.completion.chunk", "usage": None}
     chunks: list[Json] = [
         {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
-        {"choices": [], "usage": response.get("usage")},
+        {"choices": [], "usage": response["usage"]},
     ]
     for chunk in chunks:
         yield f"data: {json.dumps(common | chunk)}\n\n".encode()

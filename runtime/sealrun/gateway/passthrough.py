@@ -109,7 +109,8 @@ def _messages(request: Json, model: ModelSettings) -> Json:
     return {name: request.get(name) for name in _MESSAGES_FIELDS} | {
         "system": content(request.get("system") or "") or None,
         "messages": [
-            {"role": turn["role"], "content": content(turn["content"])}
+            # Claude Code puts system turns here, which not every provider accepts.
+            {"role": turn["role"].replace("system", "user"), "content": content(turn["content"])}
             for turn in request["messages"]
         ],
         "tools": list(filter(messages.is_own_tool, request.get("tools") or ())),

@@ -19,7 +19,11 @@ _TO_CHAT: dict[str, Callable[[Json], Json]] = {
     "responses": responses.to_chat,
     "messages": messages.to_chat,
 }
-_FROM_CHAT = {"responses": responses.from_chat, "messages": messages.from_chat}
+_FROM_CHAT = {
+    "chat": chat.for_client,
+    "responses": responses.from_chat,
+    "messages": messages.from_chat,
+}
 
 
 class Backbone:
@@ -44,8 +48,7 @@ class Backbone:
         if native:
             own: Json = reply["native"]
             return own
-        response = self._reasoning.remember(reply)
-        return response if protocol == "chat" else _FROM_CHAT[protocol](response, request)
+        return _FROM_CHAT[protocol](self._reasoning.remember(reply), request)
 
 
 @contextmanager
