@@ -30,6 +30,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, content):
     ("row", "message"),
     [
         ('q3,Half?,"0,5"', "line 5, field 'Gold': '0,5' is not one number"),
+        ("q3,Half?,#DIV/0!", "'#DIV/0!' is not one number"),
         ("q3,Half?,0,5", "line 5: 4 cells under 3 column names"),
         ("q3,Half?,", "line 5, field 'Gold': must be text or a number"),
         ('q3,"Half?,1', "line 5: not CSV"),
@@ -58,6 +59,7 @@ def test_wrong_names_are_answered_with_the_right_ones(tmp_path):
         ("exact", ["Senn", "River Senn"], "river  senn", 1),
         ("f1", "River Senn", "River Orm", 0.5),
         ("number", 1250, "It costs $1,250.", 1),
+        ("number", "1.25E+03", "1250", 1),
         ("math", r"\frac{1}{2}", "0.5", 1),
     ],
 )

@@ -1,6 +1,8 @@
 """A user's own questions and answers, in a JSONL or CSV file."""
 
+import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from sealrun_eval.extract import numbers
 from sealrun_eval.math_answers import math_golds
 from sealrun_eval.qa import musique_f1
 
+_SCIENTIFIC = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?[eE][-+]?\d{1,3}")
 _ANSWER_WANTED = {
     "exact": SHORT_ANSWER_WANTED,
     "f1": SHORT_ANSWER_WANTED,
@@ -94,13 +97,7 @@ class Custom(MathBenchmark[CustomRow]):
             golds = tuple(gold for answer in row.answers for gold in math_golds(answer))
             return require_golds(golds, place, column)
         if self._settings.scorer == "number":
-            for answer in row.answers:
-                if len(numbers(answer)) != 1:
-                    raise DataError(
-                        f"{place}, field '{column}': {answer[:40]!r} is not one number. "
-                        "Write it like 1250.5."
-                    )
-            return tuple(numbers(answer)[0] for answer in row.answers)
+            return tuple(_number(answer, column, place) for answer in row.answers)
         return row.answers
 
     def score_reply(self, reference: Golds, reply: str) -> Verdict:
@@ -138,6 +135,16 @@ def _cells(fields: Mapping[str, Any], column: str, place: Place) -> Golds:
     if not values or not all(isinstance(v, str | int | float) and str(v).strip() for v in values):
         raise DataError(f"{place}, field '{column}': must be text or a number, and not blank.")
     return tuple(str(value).strip() for value in values)
+
+
+def _number(cell: str, column: str, place: Place) -> str:
+    if _SCIENTIFIC.fullmatch(cell):
+        return f"{Decimal(cell):f}"
+    if len(found := numbers(cell)) == 1 and not cell.startswith("#"):  # As in #DIV/0!
+        return found[0]
+    raise DataError(
+        f"{place}, field '{column}': {cell[:40]!r} is not one number. Write it like 1250.5."
+    )
 
 
 def _same_text(answer: str, gold: str) -> float:
