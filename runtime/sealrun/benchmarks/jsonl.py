@@ -75,7 +75,9 @@ class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
                 raise DataError(f"{place}: the id {task_id!r} is also at {seen[task_id]}.")
             seen[task_id] = place
             reference = self.reference(row, place)
-            digest = hashlib.sha256(ascii((reference, sorted(self.options.items()))).encode()).hexdigest()
+            digest = hashlib.sha256(
+                ascii((reference, sorted(self.options.items()))).encode()
+            ).hexdigest()
             tags = {name: value for name, value in self.tags(row).items() if value}
             prompt = self.prompt(row).encode(errors="replace").decode()  # No lone surrogates.
             cases.append(Case(Task(task_id, prompt), reference, digest, tags))
