@@ -18,6 +18,14 @@ def shared_data():
     return SHARED_DATA
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_downloaded_data(tmp_path_factory):
+    """A developer's downloads must not take the place of the bundled samples."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEALRUN_DATA_DIR", str(tmp_path_factory.mktemp("datasets")))
+        yield
+
+
 @pytest.fixture
 def model(monkeypatch):
     """A scripted model on loopback. Set its `script`."""

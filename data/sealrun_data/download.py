@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from sealrun_data import catalog, convert, hub, livecode, small_sets
+from sealrun_data.componentbench.download import download_componentbench
 from sealrun_data.dataspace_download import download_dataspace
 from sealrun_data.errors import DataError
 from sealrun_data.reading import Place, line_at, parse_object, read_csv, read_lines
 
 Item = TypeVar("Item")
 
-NAMES = (*catalog.DATASETS, "livecode_v6", "dataspace")
+NAMES = (*catalog.DATASETS, "livecode_v6", "dataspace", "componentbench")
 _PRIVATE_BLOB = re.compile(rb'"private_test_cases": ?"([A-Za-z0-9+/=]++)"')
 _MUSIQUE_FILES = [f"musique_ans_v1.0_{part}.jsonl" for part in ("train", "dev", "test")]
 
@@ -34,6 +35,8 @@ def download_all(names: Sequence[str], folder: Path) -> None:
         try:
             if name == "dataspace":
                 print(f"{name}: ready in {download_dataspace(folder)}", flush=True)
+            elif name == "componentbench":
+                print(f"{name}: ready in {download_componentbench(folder)}", flush=True)
             else:
                 state = "downloaded to" if download(name, folder) else "already in"
                 print(f"{name}: {state} {folder}", flush=True)

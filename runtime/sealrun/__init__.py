@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sealrun.api import load_settings, merge, replay, run, score, status
+    from sealrun.api import evaluate, load_settings, merge, replay, run, score, status
     from sealrun.batch import Report
     from sealrun.benchmarks.base import Benchmark, Case, Protocol, Task, Verdict
     from sealrun.errors import UserError
@@ -31,6 +31,7 @@ __all__ = [
     "UserError",
     "Verdict",
     "compare_runs",
+    "evaluate",
     "load_settings",
     "merge",
     "replay",

@@ -1,15 +1,17 @@
 """The Python API. Each function does what the command of the same name does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from sealrun import config, experiment
 from sealrun.batch import Report, Watcher
+from sealrun.benchmarks import open_benchmark
 from sealrun.errors import UserError
 from sealrun.executor import open_executor
 from sealrun.merging import merge_shards
+from sealrun.predictions import score_predictions
 from sealrun.replaying import replay_run
 from sealrun.resume import RetryRequest
 from sealrun.settings import RunSettings
@@ -81,6 +83,18 @@ def replay(
 
 def merge(shards: Sequence[AnyPath], run_dir: AnyPath | None = None) -> Report:
     return merge_shards([Path(shard).expanduser() for shard in shards], _path(run_dir))
+
+
+def evaluate(
+    benchmark: str,
+    predictions: AnyPath,
+    *,
+    data: AnyPath | None = None,
+    split: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    opened = open_benchmark(benchmark, data, split, options)
+    return score_predictions(opened, Path(predictions).expanduser())
 
 
 def _path(path: AnyPath | None) -> Path | None:

@@ -104,7 +104,7 @@ def run_metrics(manifest: Manifest, history: History, benchmark: Benchmark[Any] 
         "counts": counts,
         "statuses": dict(Counter(str(result.status) for result in results).most_common()),
         "totals": _totals(results, history),
-        "breakdown": _breakdown(manifest, scores),
+        "breakdown": breakdown(scores, {task.id: task.tags for task in manifest.tasks}),
         "caveats": _caveats(manifest, counts),
     }
 
@@ -136,11 +136,11 @@ def _totals(results: Sequence[Result], history: History) -> Json:
     }
 
 
-def _breakdown(manifest: Manifest, scores: Mapping[str, Sequence[float]]) -> Json:
+def breakdown(scores: Mapping[str, Sequence[float]], tags: Mapping[str, Mapping[str, str]]) -> Json:
     groups: dict[str, dict[str, dict[str, Sequence[float]]]] = defaultdict(dict)
-    for task in manifest.tasks:
-        for axis, value in task.tags.items() if task.id in scores else ():
-            groups[axis].setdefault(value, {})[task.id] = scores[task.id]
+    for id, epochs in scores.items():
+        for axis, value in tags[id].items():
+            groups[axis].setdefault(value, {})[id] = epochs
     return {
         axis: {v: score_summary(group) | {"tasks": len(group)} for v, group in sorted(by.items())}
         for axis, by in groups.items()

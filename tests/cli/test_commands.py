@@ -154,6 +154,13 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_evaluate_from_python(tmp_path):
+    lines = [{"task_id": "t1", "prediction": text} for text in ("2", "3")]
+    predictions = runs.write_rows(tmp_path / "replies.jsonl", lines)
+    result = sealrun.evaluate("gsm8k", predictions, data=runs.doubling_tasks(tmp_path, 2))
+    assert [task["score"] for task in result["tasks"]] == [1, 0]
+
+
 def test_every_public_name_exists():
     assert all(callable(getattr(sealrun, name)) for name in sealrun.__all__)
 

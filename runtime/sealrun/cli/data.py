@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sealrun.cli.flags import parse_option_flags
 from sealrun.errors import UserError
 from sealrun.text import printable
 from sealrun_data import catalog
@@ -22,7 +23,7 @@ def download(
     names: Names = None,
     data: Annotated[Path | None, typer.Option(help="The datasets folder to write into.")] = None,
 ) -> None:
-    """Download data sets. Default: the nine text and code sets, but not dataspace."""
+    """Download data sets. Default: the nine text and code sets; not dataspace or componentbench."""
     from sealrun_data.download import download_all
 
     download_all(names or catalog.DATASETS, data or catalog.default_folder())
@@ -31,7 +32,9 @@ def download(
 @app.command()
 def validate(
     names: Names = None,
-    data: Annotated[Path | None, typer.Option(help="A datasets folder or one file.")] = None,
+    data: Annotated[
+        Path | None, typer.Option("--data", "--release-dir", help="A folder of data, or one file.")
+    ] = None,
     split: Annotated[str | None, typer.Option(help="Default: each one that is there.")] = None,
     option: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the benchmark.")
@@ -39,8 +42,6 @@ def validate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Check every row. Default: each data set in the datasets folder."""
-    from sealrun.cli.evaluate import parse_option_flags
-
     folder, options = data or catalog.default_folder(), parse_option_flags(option or [])
 
     def splits_of(name: str) -> list[str]:
@@ -68,9 +69,14 @@ def validate(
 def _check(name: str, data: Path | None, split: str, options: dict[str, str]) -> dict[str, Any]:
     from sealrun.benchmarks import open_benchmark
     from sealrun.benchmarks.livecode import LiveCode
+    from sealrun_data.componentbench.validation import validate_release
 
     report = {"benchmark": name, "split": split or None, "error": None}
     try:
+        if name == "componentbench" and split != "sample":
+            counts = validate_release(data or catalog.default_folder())
+            found = ", ".join(f"{version} {count:,}" for version, count in counts.items())
+            return report | {"tasks": sum(counts.values()), "protocol": f"ComponentBench ({found})"}
         benchmark = open_benchmark(name, data, split or None, options)
         tasks = len(list(benchmark.load()))
         if isinstance(benchmark, LiveCode):  # A run decodes these only as it needs them.

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sealrun.cli.flags import parse_option_flags
 from sealrun.errors import UserError
 from sealrun.text import printable
 
@@ -32,8 +33,8 @@ def evaluate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from sealrun import evaluate as scorer
     from sealrun.benchmarks import open_benchmark
+    from sealrun.predictions import score_predictions
     from sealrun.store.files import write_json
 
     options = parse_option_flags(option or []) | (
@@ -45,7 +46,7 @@ def evaluate(
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("Scoring", total=None)
-        result = scorer.evaluate(
+        result = score_predictions(
             opened,
             predictions,
             concurrency=concurrency,
@@ -59,13 +60,6 @@ def evaluate(
             raise UserError(f"Cannot write {output}: {error.strerror}.") from None
     if result["counts"]["scoring_errors"]:
         raise typer.Exit(1)
-
-
-def parse_option_flags(pairs: list[str]) -> dict[str, str]:
-    if bad := [pair for pair in pairs if "=" not in pair]:
-        raise UserError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
-    parts = (pair.split("=", 1) for pair in pairs)
-    return {key.strip().lower().replace("-", "_"): value for key, value in parts}
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:

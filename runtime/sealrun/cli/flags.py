@@ -61,7 +61,7 @@ DATA: Group = (
     "Data",
     {
         "data": Flag("data", Path, "A release folder, a datasets folder or one file."),
-        "split": Flag("split", str, "validate, test or sample."),
+        "split": Flag("split", str, "validate, test, all or sample; ComponentBench: v1 or v2."),
         "option": Flag("", list[str], "KEY=VALUE for the benchmark. Can be repeated."),
         "private_tests": Flag("options.private_tests", bool, "LiveCode: use the private tests."),
         "mode": Flag("options.mode", str, "ComponentBench: ax_tree, som, pixel or dom."),
@@ -124,11 +124,8 @@ def _as_settings(given: Raw, flags: dict[str, Flag]) -> Raw:
         raw["model"] = read_model(given.pop("model_config"))
     if "tasks" in given:
         raw["tasks"] = comma_separated(given.pop("tasks"))
-    for pair in given.pop("option", ()):
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise UserError(f"Write --option as KEY=VALUE, not '{pair}'.")
-        raw.setdefault("options", {})[key.strip().lower().replace("-", "_")] = value
+    if "option" in given:
+        raw["options"] = parse_option_flags(given.pop("option"))
     for name, value in given.items():
         *sections, key = flags[name].setting.split(".")
         section = raw
@@ -140,3 +137,10 @@ def _as_settings(given: Raw, flags: dict[str, Flag]) -> Raw:
 
 def comma_separated(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def parse_option_flags(pairs: list[str]) -> dict[str, str]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise UserError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
+    parts = (pair.split("=", 1) for pair in pairs)
+    return {key.strip().lower().replace("-", "_"): value for key, value in parts}

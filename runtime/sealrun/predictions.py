@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from sealrun.benchmarks.base import Benchmark, Case, Verdict
 from sealrun.errors import UserError
-from sealrun.metrics import score_summary
+from sealrun.metrics import breakdown, score_summary
 from sealrun.text import printable
 from sealrun_data.reading import check_row, read_jsonl
 from sealrun_data.rows import Text
@@ -26,7 +26,7 @@ class _Prediction(BaseModel, coerce_numbers_to_str=True):
     prediction: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]
 
 
-def evaluate(
+def score_predictions(
     benchmark: Benchmark[Any],
     predictions: Path,
     *,
@@ -34,6 +34,8 @@ def evaluate(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Json:
     """The metrics, and under `tasks` each prediction's score in input order."""
+    if benchmark.answer_kind == "none":
+        raise UserError(f"{benchmark.name} is scored while it runs. Use `runtime run`.")
     cases = {case.task.id: case for case in benchmark.load()}
     answers = _read_predictions(predictions, cases, benchmark)
     benchmark.prepare()
@@ -94,10 +96,6 @@ def _metrics(
     for line in lines:
         for name, value in line.get("other_scores", {}).items():
             others[name] += value / len(samples[line["task_id"]])
-    groups: dict[str, dict[str, dict[str, list[float]]]] = defaultdict(dict)
-    for id in scores:
-        for axis, tag in cases[id].tags.items():
-            groups[axis].setdefault(tag, {})[id] = scores[id]
     scored = [line["score"] for line in lines if line["score"] is not None]
     counts = {
         "tasks": len(scores),
@@ -120,10 +118,7 @@ def _metrics(
         "other_metrics": {name: total / len(scores) for name, total in others.items()}
         | benchmark.extra_metrics(scores),
         "counts": counts,
-        "breakdown": {
-            axis: {tag: score_summary(group) | {"tasks": len(group)} for tag, group in by.items()}
-            for axis, by in groups.items()
-        },
+        "breakdown": breakdown(scores, {id: case.tags for id, case in cases.items()}),
         "caveats": [
             *(f"{what}, which count as 0 in the headline: {n}." for what, n in zeros.items() if n),
             *protocol.caveats,
