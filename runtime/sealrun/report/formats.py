@@ -94,7 +94,7 @@ def latex(comparison: Comparison) -> str:
     for board in comparison.leaderboards:
         for table in tables(board):
             lines += [
-                r"\begin{table}[ht]\centering\footnotesize",
+                r"\begin{table}[ht]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
                 rf"\caption{{{escape(board.title)}. {escape(table.caption)}}}",
                 rf"\begin{{tabular}}{{{table.alignment}}}",
                 *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows)),

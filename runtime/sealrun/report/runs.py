@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -82,14 +82,27 @@ def read_groups(run_paths: RunPaths) -> list[list[StoredRun]]:
     if not groups:
         raise UserError("The experiment has no runs yet. Try again once it has started.")
     for runs in groups.values():
-        _tell_apart(runs, [run.path.name for run in runs])
-        _tell_apart(runs, [str(number) for number in range(1, len(runs) + 1)])
+        _tell_apart(runs)
         runs.sort(key=lambda run: (run.metrics["score"] is None, -(run.metrics["score"] or 0)))
     return list(groups.values())
 
 
-def _tell_apart(runs: Sequence[StoredRun], suffixes: Sequence[str]) -> None:
-    counts = Counter(run.name for run in runs)
-    for run, suffix in zip(runs, suffixes, strict=True):
-        if counts[run.name] > 1:
+def _tell_apart(runs: Sequence[StoredRun]) -> None:
+    """Adds to like names the one setting that tells them apart, else the folder, else a number."""
+    by_name = defaultdict(list)
+    for run in runs:
+        by_name[run.name].append(run)
+    for alike in (alike for alike in by_name.values() if len(alike) > 1):
+        settings = [
+            [
+                f"{key.split('.')[-1]}={r.shareable(r.manifest.identity.get(key, 'unset'))}"
+                for r in alike
+            ]
+            for key in sorted({key for run in alike for key in run.manifest.identity})
+        ]
+        varied = [labels for labels in settings if len(set(labels)) > 1]
+        choices = varied if len(varied) == 1 and max(map(len, varied[0])) <= 30 else []
+        choices += [[run.path.name for run in alike], [str(n + 1) for n in range(len(alike))]]
+        suffixes = next(labels for labels in choices if len(set(labels)) == len(alike))
+        for run, suffix in zip(alike, suffixes, strict=True):
             run.name += f" ({suffix})"

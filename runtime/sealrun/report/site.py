@@ -92,8 +92,9 @@ class _Site:
         tasks: dict[str, Json] = {}
         for column, run in enumerate(runs):
             for task in run.manifest.tasks:
-                new = {"id": task.id, "tags": task.tags, "question": "", "trials": []}
-                tasks.setdefault(task.id, new)
+                new = {"id": task.id, "tags": [], "question": "", "trials": []}
+                tags = tasks.setdefault(task.id, new)["tags"]
+                tags += [tag for tag in map(": ".join, task.tags.items()) if tag not in tags]
             for attempt in run.attempts:
                 page = trial_page(run, attempt, self._pictures, self._hide_references)
                 self._trials += 1
@@ -108,6 +109,7 @@ class _Site:
             "metric": board.metric,
             "caveats": tables.caveats(board),
             "scores": asdict(tables.score_table(board)),
+            "costs": asdict(tables.cost_table(board)),
             "differences": asdict(tables.pair_table(board)),
             "pairs": [asdict(pair) | {"notes": pair_notes(pair)} for pair in board.pairs],
             "systems": [
@@ -126,6 +128,7 @@ class _Site:
         facts = {"started": manifest.created, **manifest.versions, **manifest.images}
         return {
             "breakdown": run.metrics["breakdown"],
+            "is_complete": not run.metrics["counts"]["left"],
             "is_scripted": run.settings.model.is_scripted,
             "command": shlex.join(["runtime", "run", "--config", f"{FILES}/{file}", *data]),
             "config": shown(config),

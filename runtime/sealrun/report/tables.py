@@ -1,5 +1,6 @@
 """A leaderboard as rounded figures and sentences, the same in every format that people read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sealrun.report.comparison import Leaderboard, Pair, System, pair_notes
@@ -20,38 +21,40 @@ class Table:
 
 
 def score_table(board: Leaderboard) -> Table:
-    header = ["#", "System", board.metric, "95% interval", "Unscored"]
-    header += ["Cost", "Tokens", "Seconds", "Turns"]
-    rows = [[str(rank), *_figures(system)] for rank, system in enumerate(board.systems, 1)]
-    caption = "Scores. Cost, tokens, seconds and turns are means for one trial."
-    return Table(caption, header, rows, "rlrrrrrrr")
+    def figures(system: System) -> list[str]:
+        interval = " to ".join(f"{end * 100:.1f}" for end in system.interval or ())
+        return [_number(system.score, ".1%"), interval or "n/a", f"{system.unscored:,}"]
+
+    caption = "Scores. Unscored trials count as 0."
+    return _by_system(board, caption, [board.metric, "95% interval", "Unscored"], figures)
 
 
-def _figures(system: System) -> list[str]:
-    interval = system.interval
-    return [
-        system.name,
-        _number(system.score, ".1%"),
-        f"{interval[0] * 100:.1f} to {interval[1] * 100:.1f}" if interval else "n/a",
-        f"{system.unscored:,}",
-        _dollars(system.cost_per_trial),
-        _number(system.tokens_per_trial, ",.0f"),
-        _number(system.seconds_per_trial, ",.1f"),
-        _number(system.turns_per_trial, ".1f"),
-    ]
+def cost_table(board: Leaderboard) -> Table:
+    def figures(system: System) -> list[str]:
+        return [
+            _dollars(system.cost_per_trial),
+            _number(system.tokens_per_trial, ",.0f"),
+            _number(system.seconds_per_trial, ",.1f"),
+            _number(system.turns_per_trial, ".1f"),
+        ]
+
+    header = ["Cost", "Tokens", "Seconds", "Turns"]
+    return _by_system(board, "Means for one finished trial.", header, figures)
 
 
 def status_table(board: Leaderboard) -> Table:
-    rows = [
-        [
-            str(rank),
-            system.name,
-            ", ".join(f"{count:,} {status}" for status, count in system.statuses.items()),
-            _dollars(system.total_cost),
-        ]
-        for rank, system in enumerate(board.systems, 1)
-    ]
-    return Table("Trials by status.", ["#", "System", "Trials", "Paid in all"], rows, "rllr")
+    def figures(system: System) -> list[str]:
+        counts = ", ".join(f"{count:,} {status}" for status, count in system.statuses.items())
+        return [counts, _dollars(system.total_cost)]
+
+    return _by_system(board, "Trials by status.", ["Trials", "Paid in all"], figures)
+
+
+def _by_system(
+    board: Leaderboard, caption: str, header: list[str], figures: Callable[[System], list[str]]
+) -> Table:
+    rows = [[str(rank), s.name, *figures(s)] for rank, s in enumerate(board.systems, 1)]
+    return Table(caption, ["#", "System", *header], rows, "rl" + "r" * len(header))
 
 
 def pair_table(board: Leaderboard) -> Table:
@@ -78,7 +81,8 @@ def _pair_figures(pair: Pair) -> list[str]:
 
 
 def tables(board: Leaderboard) -> list[Table]:
-    return [t for t in (score_table(board), status_table(board), pair_table(board)) if t.rows]
+    every = (score_table, cost_table, status_table, pair_table)
+    return [table for make in every if (table := make(board)).rows]
 
 
 def caveats(board: Leaderboard) -> list[str]:

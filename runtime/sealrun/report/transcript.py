@@ -1,12 +1,14 @@
 """Retells an attempt's model calls as turns, each with only what was new in it."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from sealrun.gateway.chat import tidy_response
+from sealrun.gateway.history import reasoning_text
 from sealrun.gateway.record import Call
 from sealrun.gateway.usage import Usage
 from sealrun.report.content import Pictures, shown
@@ -16,28 +18,29 @@ Json = dict[str, Any]
 
 def turns(calls: Sequence[Call], pictures: Pictures) -> list[Json]:
     """In the order of the calls. The agent's longest conversation is the one with no label."""
-    threads = [(call.role, _opening(call)) for call in calls]
-    by_length = [thread for thread, _ in Counter(threads).most_common() if thread[0] == "agent"]
-    labels = {thread: f"side conversation {n}" if n else "" for n, thread in enumerate(by_length)}
-    histories: dict[object, list[Json]] = {}
-    unanswered: dict[object, Json] = {}
+    threads = _threads(calls)
+    own = Counter(thread for thread in threads if calls[thread].role == "agent").most_common()
+    labels = {thread: f"side conversation {n}" if n else "" for n, (thread, _) in enumerate(own)}
+    histories: dict[int, list[Json]] = {}
+    unanswered: dict[int, dict[str, Json]] = defaultdict(dict)
     told = []
     for call, thread in zip(calls, threads, strict=True):
-        messages = call.request["messages"]
-        rewritten, new = _news(histories.get(thread, []), messages)
-        histories[thread] = messages
-        inputs = []
+        before, histories[thread] = histories.get(thread, []), call.request["messages"]
+        rewritten, new = _news(before, histories[thread])
+        inputs, awaited = [], unanswered[thread]
         for message in new:
-            content = _message(message, pictures)
-            if tool := unanswered.pop((thread, shown(message.get("tool_call_id"))), None):
-                tool["output"] = content
+            id = shown(message.get("tool_call_id"))
+            id = id if id in awaited else id.rpartition("_")[0]  # The gateway may add a suffix.
+            if tool := awaited.pop(id, None):
+                tool["output"] = _message(message, pictures)
             else:
-                inputs.append(content)
+                inputs.append(_message(message, pictures))
         reply = _reply(call)
-        unanswered |= {(thread, tool.pop("id")): tool for tool in reply.get("tools", ())}
+        awaited |= {tool.pop("id"): tool for tool in reply.get("tools", ())}
         told.append(
             {
                 "label": labels.get(thread, shown(call.role)),
+                "opens": not before,
                 "rewritten": [_message(message, pictures) for message in rewritten],
                 "inputs": inputs,
                 **reply,
@@ -46,9 +49,25 @@ def turns(calls: Sequence[Call], pictures: Pictures) -> list[Json]:
     return told
 
 
-def _opening(call: Call) -> str:
-    """What tells one conversation from another: its first user message."""
-    return next((_text(m) for m in call.request["messages"] if m["role"] == "user"), "")
+def _threads(calls: Sequence[Call]) -> list[int]:
+    """For each call, the index of the first call of its conversation.
+
+    A call goes on with the conversation that opened with the same user messages, or else with the
+    one that it extends, as when an empty reply is answered with a reminder.
+    """
+    by_opening: dict[tuple[str, ...], int] = {}
+    latest: dict[int, list[Json]] = {}
+    threads = []
+    for index, call in enumerate(calls):
+        messages = call.request["messages"]
+        head = takewhile(lambda message: message["role"] != "assistant", messages)
+        opening = (call.role, *(_text(message) for message in head if message["role"] == "user"))
+        if opening not in by_opening:
+            extended = (t for t, old in latest.items() if old == messages[: len(old)] != messages)
+            by_opening[opening] = next(extended, index)
+        threads.append(by_opening[opening])
+        latest[threads[-1]] = messages
+    return threads
 
 
 def _news(before: list[Json], now: list[Json]) -> tuple[list[Json], list[Json]]:
@@ -90,7 +109,7 @@ def _reply(call: Call) -> Json:
     message = tidy_response(outcome["response"], call.key)["choices"][0]["message"]
     usage = Usage.model_validate(outcome["usage"])
     return {
-        "reasoning": shown(_reasoning(message)),
+        "reasoning": shown(reasoning_text(message)),
         "text": shown(message["content"]),
         "tools": [
             {
@@ -107,13 +126,6 @@ def _reply(call: Call) -> Json:
 def usage_shown(usage: Usage, seconds: float) -> Json:
     tokens = {"input": usage.input_tokens, "output": usage.output_tokens}
     return tokens | {"cost": usage.cost, "seconds": seconds}
-
-
-def _reasoning(message: Json) -> object:
-    details = message.get("reasoning_details")
-    parts = [p for p in details if isinstance(p, dict)] if isinstance(details, list) else []
-    joined = "\n".join(shown(part.get("text") or part.get("summary")) for part in parts).strip()
-    return message.get("reasoning_content") or message.get("reasoning") or joined
 
 
 def _arguments(text: str) -> list[list[str]]:

@@ -7,7 +7,6 @@ const main = document.querySelector("main");
 function prepare(board, index, kinds) {
   Object.assign(board, { index, trials: new Map() });
   for (const task of board.tasks) {
-    task.tags = Object.entries(task.tags).map(([axis, value]) => `${axis}: ${value}`);
     task.searchText = [task.id, task.question, ...task.tags].join(" ").toLowerCase();
     task.trials = task.trials.map(([id, system, epoch, outcome, score]) =>
       ({ id, system, epoch, outcome, score, task, kind: kinds[outcome] }));
@@ -27,7 +26,7 @@ function heading(report, board, view) {
   const goTo = (index) => { location.hash = link(report.boards[index], section); };
   const flags = [
     board.systems.some((system) => system.is_scripted) && "Scripted model: this rates no real model",
-    board.caveats.some((caveat) => /(Still running|Incomplete): /.test(caveat)) && "Incomplete run",
+    board.systems.some((system) => !system.is_complete) && "Incomplete run",
     report.hides_references && "References left out",
   ];
   return [

@@ -19,7 +19,7 @@ const scale = (...labels) => h("div.scale", labels.map((label) => h("span", labe
 
 // Round steps from zero to just past `highest`.
 function ticks(highest) {
-  const rough = (highest || 1) / 4;
+  const rough = (highest || 1) / 5;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   return Array.from({ length: Math.floor(highest / step) + 2 }, (_, index) => index * step);
@@ -30,7 +30,8 @@ function costChart(board) {
   if (!rated.length) return null;
   const hasPrices = rated.every((s) => s.cost_per_trial != null) && rated.some((s) => s.cost_per_trial);
   const amount = (system) => (hasPrices ? system.cost_per_trial : system.tokens_per_trial);
-  const text = (number) => (hasPrices ? "$" : "") + rounded(number);
+  const notation = hasPrices ? "standard" : "compact";
+  const text = (number) => (hasPrices ? "$" : "") + number.toLocaleString("en", { notation, maximumSignificantDigits: 3 });
   const steps = ticks(Math.max(...rated.map(amount)));
   const x = (number) => share(number / steps.at(-1));
   const y = (score) => share(1 - score);
@@ -48,7 +49,7 @@ function costChart(board) {
     [0, 0.25, 0.5, 0.75, 1].map((score) => [
       svg("line", { class: "rule", x1: 0, x2: "100%", y1: y(score), y2: y(score) }),
       svg("text", { x: -10, y: y(score), dy: 4, "text-anchor": "end" }, share(score))]),
-    steps.map((step) => svg("text", { x: x(step), y: "100%", dy: 20 }, text(step))),
+    steps.map((step) => svg("text", { class: "tick", x: x(step), y: "100%", dy: 20 }, text(step))),
     rated.toReversed().map(point));
   const hint = hasPrices ? "Mean US dollars for one trial." : "Mean tokens for one trial, as a price is unknown or zero.";
   return card(title, hint, h("div.plot", plot),
@@ -70,26 +71,35 @@ function outcomeChart(board, kinds) {
       h("div.legend", present.map((outcome) =>
         h("a", { href: link(board, "tasks", { outcome }) }, h(`span.swatch.${kinds[outcome]}`), label(outcome)))));
   };
-  return card("Outcomes and failure reasons", "Hatched trials failed for reasons outside the agent, and are unscored.",
-    counts.map(bar));
+  const hasUnscored = [...board.trials.values()].some((trial) => trial.kind === "unscored");
+  const hint = hasUnscored ? "Hatched trials are unscored: the failure was not the agent's." : "Every trial, by how it ended.";
+  return card("Outcomes and failure reasons", hint, counts.map(bar));
 }
 
-function breakdownCharts(board) {
+function breakdownChart(board) {
+  const axes = distinct(board.systems.flatMap((system) => Object.keys(system.breakdown)));
+  if (!axes.length) return null;
   const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
-  return distinct(board.systems.flatMap((system) => Object.keys(system.breakdown))).map((axis) => {
-    const groups = board.systems.map((system) => own(system.breakdown, axis));
-    const values = distinct(groups.flatMap((group) => Object.keys(group ?? {})));
+  const chart = h("div.groups");
+
+  function group(axis, value) {
+    const cells = board.systems.map((system) => own(own(system.breakdown, axis), value));
+    const tasks = Math.max(...cells.map((cell) => cell?.tasks ?? 0));
+    return h("div.group",
+      h("div", h("a", { href: link(board, "tasks", { tag: `${axis}: ${value}` }) }, value),
+        h("span.muted", ` ${counted(tasks, "task")}`)),
+      cells.map((cell, index) => cell && h("div.line", { title: board.systems[index].name },
+        badge(index), errorBar(cell.score, cell.interval, colourOf(index)), h("span", percent(cell.score)))));
+  }
+
+  function draw(axis) {
+    const values = distinct(board.systems.flatMap((system) => Object.keys(own(system.breakdown, axis) ?? {})));
     values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    const group = (value) => {
-      const cells = groups.map((each) => own(each, value));
-      const tasks = Math.max(...cells.map((cell) => cell?.tasks ?? 0));
-      return h("div.group",
-        h("div", h("a", { href: link(board, "tasks", { tag: `${axis}: ${value}` }) }, value),
-          h("span.muted", ` ${counted(tasks, "task")}`)),
-        cells.map((cell, index) => cell && h("div.line", { title: board.systems[index].name },
-          badge(index), errorBar(cell.score, cell.interval, colourOf(index)), h("span", percent(cell.score)))));
-    };
-    return card(`By ${words(axis)}`, "Score with its 95% interval, from 0 to 100%.",
-      h("div.groups", values.map(group)));
-  });
+    chart.replaceChildren(...values.map((value) => group(axis, value)));
+  }
+
+  const first = axes.find((axis) => Object.keys(own(board.systems[0].breakdown, axis) ?? {}).length > 1) ?? axes[0];
+  draw(first);
+  return card("Breakdown", "Score with its 95% interval, from 0 to 100%.",
+    h("div.controls", choice("By", axes.map((axis) => [axis, words(axis)]), first, draw)), chart);
 }

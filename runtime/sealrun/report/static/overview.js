@@ -6,25 +6,25 @@ function overviewView(report, board) {
     leaderboard(board),
     h("div.columns", costChart(board), outcomeChart(board, report.outcomes)),
     board.pairs.length > 0 && pairedDifferences(report, board),
-    breakdownCharts(board),
+    breakdownChart(board),
     otherMetrics(board),
     card("Protocol and caveats", null, h("ul", board.caveats.map((caveat) => h("li", caveat)))),
   ];
 }
 
-function leaderboard({ scores, ...board }) {
-  const [, name, metric, ...others] = scores.header;
+function leaderboard({ scores, costs, ...board }) {
+  const [, name, metric, ...others] = [...scores.header, ...costs.header.slice(2)];
   const rows = scores.rows.map(([, , score, ...figures], index) => {
     const system = board.systems[index];
     return h("tr",
       h("th.name", { scope: "row" }, systemLabel(board, index)),
       h("td.number", h("strong", score)),
       h("td.chart", errorBar(system.score, system.interval, colourOf(index))),
-      figures.map((figure) => h("td.number", figure)));
+      [...figures, ...costs.rows[index].slice(2)].map((figure) => h("td.number", figure)));
   });
-  const header = [column(name), column(words(metric), "th.number"),
+  const header = [column(name), column(words(metric).replace(/^[a-z]/, (first) => first.toUpperCase()), "th.number"),
     column(scale("0", "50", "100%"), "th.chart"), others.map((other) => column(other, "th.number"))];
-  const hint = "Unscored trials count as 0 here. Cost, tokens, seconds and turns are means for one trial.";
+  const hint = "Unscored trials count as 0 here. Cost, tokens, seconds and turns are means for one finished trial.";
   return card("Leaderboard", hint, table("Leaderboard", header, rows));
 }
 

@@ -54,7 +54,7 @@ function contrast(board, trials) {
 function taskRow(board, systems, task) {
   const trials = task.trials.filter((trial) => systems.includes(trial.system));
   return h("tr",
-    h("th.task", { scope: "row" }, h("strong", task.id), task.tags.map((tag) => h("span.tag", tag)),
+    h("th.task", { scope: "row" }, h("strong", task.id), task.tags.slice(0, 2).map((tag) => h("span.tag", tag)),
       h("div.question", task.question)),
     systems.map((system) => h("td.marks",
       trials.filter((trial) => trial.system === system).map((trial) => trialMark(board, trial)))),

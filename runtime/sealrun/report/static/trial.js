@@ -2,11 +2,14 @@
 "use strict";
 
 const block = (text, selector = "pre") => text && h(selector, text.trimEnd());
+// Prose as it was written, with its fenced code in a font of fixed width.
+const prose = (text, selector = "pre.prose") =>
+  h(selector, text.trimEnd().split(/(```.*?```)/s).map((part, index) => (index % 2 ? h("code", part) : part)));
 const titled = (title, content) => content && [h("h3", title), content];
 
 function usageText({ input, output, cost, seconds }) {
   const price = cost == null ? "" : `, $${rounded(cost)}`;
-  return `${whole(input)} tokens in, ${whole(output)} out${price}, ${rounded(seconds, 2)} s`;
+  return `${whole(input)} tokens in, ${whole(output)} out${price}, ${seconds.toFixed(1)} s`;
 }
 
 function picture(name, alt) {
@@ -33,19 +36,21 @@ function turnCard(turn, index) {
     h("div.turn-head", h("strong", `Turn ${index + 1}`), turn.label && h("span.tag", turn.label),
       turn.usage && h("span.muted", usageText(turn.usage))),
     turn.rewritten.length > 0 && folded("Earlier messages that the harness rewrote", turn.rewritten.map(message)),
-    inputs.length > 0 && (index === 0 || turn.label ? folded("What the model was sent", inputs) : inputs),
-    turn.reasoning && [h("div.label", "reasoning"), block(turn.reasoning, "pre.prose.reasoning")],
-    turn.text && [h("div.label", "reply"), block(turn.text, "pre.prose")],
+    inputs.length > 0 && (turn.opens || turn.label ? folded("What the model was sent", inputs) : inputs),
+    turn.reasoning && [h("div.label", "reasoning"), prose(turn.reasoning, "pre.prose.reasoning")],
+    turn.text && [h("div.label", "reply"), prose(turn.text)],
     turn.tools?.map(toolCall),
+    turn.usage && !turn.text && !turn.tools.length && h("p.muted", "The reply was empty."),
     turn.problem && h("p.notice", turn.problem));
 }
 
 function stepper(steps) {
   const figure = h("figure", { "aria-live": "polite" });
   const slider = h("input", { type: "range", min: 1, max: steps.length, value: 1, "aria-label": "Step", oninput: draw });
+  const opening = steps[0].action === "open" ? 1 : 0; // The page as it opened is step 0.
   function draw() {
     const step = steps[slider.value - 1];
-    const place = `Step ${slider.value} of ${steps.length}`;
+    const place = `Step ${slider.value - opening} of ${steps.length - opening}`;
     figure.replaceChildren(
       h("figcaption", h("strong", `${place}: `), h("code", `${step.action} ${step.arguments}`), h("div.muted", step.note)),
       ...step.pictures.map((name) => picture(name, `The browser at ${place.toLowerCase()}`)));
@@ -94,7 +99,7 @@ async function trialView(report, board, state) {
   return h("div",
     card([`Task ${trial.task.id}`, trial.task.tags.map((tag) => h("span.tag", tag))],
       prompts.length > 1 && "The two trials had different prompts.",
-      prompts.map((prompt) => block(prompt, "pre.prose")),
+      prompts.map((prompt) => prose(prompt)),
       options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pick("trial")),
         choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id, pick("beside")))),
     h(trials.length > 1 ? "div.columns.paired" : "div",
