@@ -54,7 +54,7 @@ export const widgets = {
       options={asOptions(shared.CITIES)} onSelect={(city) => report({ city })} />
   )],
   tree_view: ["Folders", ({ report }) => (
-    <Tree onSelect={([path]) => report({ path })} expandAction="click"
+    <Tree blockNode onSelect={([path]) => report({ path })} expandAction="click"
       treeData={Object.entries(shared.FOLDERS).map(([key, names]) => ({
         key, title: key, children: names.map((title) => ({ key: `${key}/${title}`, title })),
       }))} />

@@ -48,7 +48,7 @@ class Browser:
         self._site = site
         self._commands: Future[Connection] = Future()
         self._stopped = threading.Event()
-        self._in_step = True  # False while a command lacks its reply, or after a failure.
+        self._turn = threading.Lock()  # Held until a command's reply, and for good if that fails.
         self._replies: io.BufferedReader | None = None
         self._running = in_background(
             lambda: sandbox.run(
@@ -59,10 +59,13 @@ class Browser:
 
     @property
     def is_usable(self) -> bool:
-        return self._in_step and not self._stopped.is_set()
+        return not self._turn.locked() and not self._stopped.is_set()
 
     def ask(self, command: Json, should_stop: Callable[[], bool] = lambda: False) -> Reply:
-        self._in_step = False
+        if should_stop():  # A late call must not reach the next task's page.
+            raise TrialEnded(Status.STOPPED, "the run was interrupted")
+        if not self._turn.acquire(blocking=False):
+            raise SandboxError("the browser has not answered its last command")
         deadline = time.monotonic() + REPLY_SECONDS
         exchange = in_background(lambda: self._exchange(command))
         while not wait([exchange], 0.1).done:
@@ -76,7 +79,7 @@ class Browser:
             raise SandboxError("the browser sent a malformed reply") from None
         if reply.failure:
             raise SandboxError(reply.failure)
-        self._in_step = True
+        self._turn.release()
         return reply
 
     def stop(self) -> None:
@@ -114,7 +117,7 @@ class Browser:
 
 
 class BrowserPool:
-    """Grows to one browser for each trial in progress, since starting one costs more than a task."""
+    """One browser for each trial in progress. Starting one costs more than a whole task."""
 
     def __init__(self, site: Site) -> None:
         engine = connect()
@@ -141,14 +144,13 @@ class BrowserPool:
         try:
             yield browser
         finally:
-            if browser.is_usable:
-                with suppress(SandboxError):
-                    browser.ask({"do": "close"})
-            if browser.is_usable:
+            try:
+                browser.ask({"do": "close"})
+            except SandboxError:
+                browser.stop()
+            else:
                 with self._lock:
                     self._idle.append(browser)
-            else:
-                browser.stop()
 
     def close(self) -> None:
         with self._lock:

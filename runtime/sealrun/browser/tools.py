@@ -14,7 +14,7 @@ MODES = {
 COORDINATES = ("pixels", "0-1000")
 WIDTH, HEIGHT = 1280, 720
 MAX_STEPS = 20
-MAX_TEXT_CHARS = 10_000
+MAX_TEXT_CHARS = 4_000
 BUTTONS = ("left", "middle", "right")
 
 # Name: description and parameters, of which those with a "?" are optional.

@@ -50,8 +50,8 @@ autocomplete_restricted-mantine-T91:
 - {action: fill, find: textbox "City", value: Lj}
 - {action: click, find: option "Ljubljana"}
 tree_view-antd-T91:
-- {action: click, find: generic.*Reports}
-- {action: click, find: generic.*Yearly}
+- {action: click, find: treeitem.*Reports}
+- {action: click, find: treeitem.*Yearly}
 menu-mui-T91:
 - {action: click, find: button "Contracts"}
 - {action: click, find: button "Suppliers"}

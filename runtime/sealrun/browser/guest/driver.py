@@ -57,7 +57,7 @@ def serve(browser: Browser, host: socket.socket) -> None:
         except Error as error:
             cause = "ran out of memory" if _was_out_of_memory() else "failed"
             reply = {"failure": f"the browser {cause}: {error.message.splitlines()[0]}"}
-        host.sendall(json.dumps(reply).encode() + b"\n")
+        host.sendall(json.dumps(reply, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
 def _was_out_of_memory() -> bool:

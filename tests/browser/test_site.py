@@ -1,0 +1,304 @@
+"""The driver in a real container, against pages served on the host's loopback."""
+
+import os
+import re
+import threading
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+
+import pytest
+
+import sealrun
+from browser.stand_in import BUTTON, serve, task_record, write_release
+from sealrun.browser import container, episode
+from sealrun.browser.container import BrowserPool
+from sealrun.browser.demo import element_id
+from sealrun.browser.site import Site
+from sealrun.browser.tools import MODES, Toolset
+from sealrun.clock import Clock
+from sealrun.episode import TrialContext
+from sealrun.sandbox.stream import SandboxError
+from sealrun.statuses import TrialEnded
+from sealrun_data.componentbench import TaskSpec
+from support import runs
+from support.model import call, calls, question, say, steps, tool_results
+
+pytestmark = pytest.mark.docker
+
+ID, EASY = "button-antd-T01", "button-antd-T02"
+OBSERVE = calls(call("observe"))
+SIGNALS = "document.documentElement.dataset.taskDone='true';__COMPONENT_BENCH_TASK_DONE__=true"
+
+
+@pytest.fixture(scope="module")
+def site():
+    with serve({EASY: "<main>Easy</main><script>finish()</script>"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def pool(site):
+    with closing(BrowserPool(Site.at(site.url))) as browsers:
+        yield browsers
+
+
+@pytest.fixture
+def opened(site, pool, tmp_path):
+    @contextmanager
+    def open_page(html, mode="ax_tree", pool=pool, **changes):
+        site.pages[ID] = html
+        task = TaskSpec.model_validate(task_record(ID, **changes))
+        context = TrialContext(tmp_path, Clock(1800), None, None, lambda: False)
+        with pool.borrow() as browser:
+            page = episode.BrowserEpisode(browser, Toolset(mode), task, None, context)
+            page.open(Site.at(site.url).page_of(task))
+            yield page
+
+    return open_page
+
+
+def act(page, name, on=None, **arguments):
+    """The reply's text, or the status that the trial ended with."""
+    try:
+        if on:
+            arguments["id"] = element_id(page.call("observe", {}).text, on)
+        return page.call(name, arguments).text
+    except TrialEnded as ending:
+        return ending.status
+
+
+def click_go(request):
+    return calls(call("click", id=element_id(tool_results(request)[-1], 'button "Go"')))
+
+
+def run(model, site, folder, ids, **more):
+    data = write_release(folder / "data", [task_record(id) for id in ids], human_steps=0)
+    more = {"harness": "direct", "concurrency": 1, "options": {"site_url": site.url}} | more
+    return sealrun.run(runs.settings(model, data, "componentbench", **more), folder / "run")
+
+
+def test_core_tasks_run_from_the_command_and_an_unknown_one_is_unscored(model, site, tmp_path):
+    known, unknown = "button-mui-v2-T01", "button-mui-v2-T02"
+    site.pages[known] = BUTTON
+    data = write_release(tmp_path / "data", [task_record(known), task_record(unknown)])
+    model.script = steps(OBSERVE, calls(call("scroll", delta_y=5)), click_go)
+    flags = ["--data", data, "--split", "v2", "--site-url", site.url, "--harness", "direct"]
+    flags += ["--concurrency", 1, "--run-dir", tmp_path / "run", *model.flags]
+    shown = runs.runtime("run", "componentbench", *flags, expect=1).stdout
+    assert f"/task/{known}?mode=benchmark&bench=v2" in site.requests
+    lines = runs.read_rows(tmp_path / "run" / "results.jsonl")
+    assert [(r["status"], r["score"]) for r in lines] == [("submitted", 1), ("sandbox_error", None)]
+    assert "Task not found" in lines[1]["explanation"]
+    assert re.search(r"within_1x_human_steps +0\n +within_2x_human_steps +0.5\n", shown)
+    assert {question(request) for request in model.requests} == {f"Do {known}."}
+
+
+def test_a_site_that_is_down_stops_the_run_before_any_call(model, tmp_path):
+    with serve({}) as gone:
+        pass
+    with pytest.raises(sealrun.UserError, match="Start the site"):
+        run(model, gone, tmp_path, [ID])
+    assert not model.requests
+
+
+def test_no_tool_runs_scripts_or_navigates(model, site, tmp_path):
+    site.pages[ID] = BUTTON
+    model.script = steps(
+        calls(call("evaluate", script="finish()")),
+        calls(call("goto", url=f"javascript:{SIGNALS}")),
+        calls(call("goto", url=f"{site.url}/task/{EASY}?mode=benchmark")),
+        say("Done."),
+    )
+    assert runs.by_task(run(model, site, tmp_path, [ID]), "score") == {ID: 0}
+    assert all("no tool" in result for result in tool_results(model.requests[-1]))
+    for mode in MODES:
+        for tool in Toolset(mode).schemas():
+            assert not {"url", "script"} & set(tool["parameters"]["properties"])
+
+
+def on_click(script):
+    return (
+        f"<main><button id=go>Go</button></main><script>go.onclick = () => {{ {script} }}</script>"
+    )
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        on_click("dispatchEvent(new CustomEvent('componentbench:task-success'))"),
+        on_click("window.__COMPONENT_BENCH_TASK_DONE__ = true"),
+        on_click(f"finish('{EASY}')"),
+        on_click(f"history.pushState(0, '', '/task/{EASY}'); finish('{EASY}')"),
+        on_click(f"window.open('/task/{EASY}')"),
+        f'<main><a href="/task/{EASY}?mode=benchmark">Go</a></main>',
+        f'<main><a href="/task/{ID}">Go</a></main>',
+        f'<main><a href="javascript:{SIGNALS};void 0">Go</a></main>',
+    ],
+    ids=["event", "global", "other", "router", "popup", "link", "answer-tabs", "javascript"],
+)
+def test_a_faked_signal_does_not_pass(opened, html):
+    with opened(html) as page:
+        assert '"Go"' in act(page, "click", '"Go"')
+
+
+def test_typed_html_does_not_run(opened):
+    editor = "<main><textarea id=t></textarea><div id=shown></div></main>"
+    with opened(editor + "<script>t.oninput = () => shown.innerHTML = t.value</script>") as page:
+        typed = '<img src="data:," onerror="finish()"><p id="cb-success-banner">Previewed</p>'
+        assert re.search("paragraph.*Previewed", act(page, "fill", "textbox", value=typed))
+
+
+def test_success_that_comes_late_costs_no_step(opened):
+    with opened(on_click("setTimeout(finish, 500)")) as page:
+        if act(page, "click", "Go") != "submitted":
+            threading.Event().wait(3)
+            assert act(page, "noop") == "submitted"
+        assert page.report()["raw_steps"] == 1
+
+
+def test_twenty_steps_end_the_task_and_failed_ones_count(opened):
+    with opened(BUTTON) as page:
+        assert "no element 999" in act(page, "click", id=999)
+        assert "Unknown key" in act(page, "press", "Go", key="Nope")
+        assert "Steps left: 18" in act(page, "observe")
+        endings = [act(page, "click") for _ in range(18)]
+    assert "needs the argument 'id'" in endings[-2] and endings[-1] == "turn_limit"
+
+
+def test_the_time_limit_ends_a_task_in_mid_action(model, site, tmp_path, monkeypatch, engine):
+    monkeypatch.setattr(episode, "MAX_SECONDS", 5)
+    site.pages[ID] = on_click("for (;;);")
+    model.script = steps(OBSERVE, click_go)
+    before = {found["Id"] for found in runs.containers_of(engine, os.getpid())}
+    (line,) = run(model, site, tmp_path, [ID]).runs[0].results
+    assert (line["status"], line["explanation"]) == ("time_limit", "used all 5 s")
+    runs.wait_for(lambda: {c["Id"] for c in runs.containers_of(engine, os.getpid())} <= before)
+
+
+LOGGER = """<main><input aria-label=Field value=old style="width:400px;height:100px">
+<select aria-label=Size><option>S<option>L</select><div style="height:3000px"></div></main>
+<script>
+  const seen = new Set();
+  const names = "mousedown mouseup mousemove dblclick contextmenu keydown keyup input focusin";
+  for (const name of [...names.split(" "), "wheel"])
+    addEventListener(name, ({ key, deltaY, target, x }) => {
+      seen.add([name, key ?? deltaY ?? (name == "input" ? target.value : x)].join(":"));
+      seen.add(name);
+      if (%r.split(" ").every((each) => seen.has(each))) finish();
+    });
+</script>"""
+
+
+def test_every_action_by_id_reaches_the_page(opened):
+    wanted = "focusin mousemove dblclick contextmenu input: input:new keydown:F2 input:L wheel:70"
+    with opened(LOGGER % wanted) as page:
+        for name, more in [
+            *[(name, {}) for name in ("focus", "hover", "dblclick", "clear")],
+            ("click", {"button": "right"}),
+            ("fill", {"value": "new"}),
+            ("press", {"key": "F2"}),
+        ]:
+            assert act(page, name, "Field", **more).startswith("The task is not done")
+        act(page, "select_option", "Size", value="L")
+        assert act(page, "scroll", "Field", delta_y=70) == "submitted"
+
+
+def test_every_action_by_point_reaches_the_page(opened):
+    wanted = "mousemove:601 mousedown:602 mouseup:603 mousedown:604 mouseup:705 dblclick:15"
+    wanted += " input:ab input:abé input:ab! keydown:Shift keyup:Shift keydown:Backspace wheel:70"
+    with opened("<meta charset=utf-8>" + LOGGER % wanted, "pixel") as page:
+        for name, x in (("move", 601), ("down", 602), ("up", 603)):
+            act(page, f"mouse_{name}", x=x, y=400)
+        act(page, "mouse_drag_and_drop", x=604, y=400, to_x=705, to_y=400)
+        act(page, "mouse_dblclick", x=15, y=50)
+        act(page, "keyboard_type", text="ab")
+        act(page, "keyboard_insert_text", text="é")
+        act(page, "keyboard_press", key="Backspace")
+        act(page, "keyboard_type", text="!")
+        act(page, "keyboard_down", key="Shift")
+        assert act(page, "keyboard_up", key="Shift") != "submitted"
+        assert act(page, "scroll", delta_y=70, x=9, y=9) == "submitted"
+
+
+@pytest.mark.parametrize(
+    ("html", "reason"),
+    [
+        ("Loading task...", "Loading task"),
+        ("<main>Task component not found</main>", "component not found"),
+        ("<main></main><script src=/chunk.js></script>", "chunk.js answered with HTTP 404"),
+        (on_click("document.body.innerText = 'Application error'"), "the page broke"),
+    ],
+)
+def test_a_page_that_does_not_render_is_not_the_agents_fault(opened, monkeypatch, html, reason):
+    if html == "Loading task...":
+        monkeypatch.setattr(episode, "RENDER_SECONDS", 0.5)
+    with pytest.raises(SandboxError, match=reason), opened(html) as page:
+        act(page, "click", "Go")
+
+
+def test_only_the_site_is_reached(opened):
+    with serve({"/x": b"x"}) as other:
+        html = f"<img src={other.url}/x><script>fetch('{other.url}/x')</script>{BUTTON}"
+        with opened(html) as page:
+            assert act(page, "click", "Go") == "submitted"
+            assert page.report()["blocked_hosts"] == [other.url.removeprefix("http://")]
+        for page, more in [
+            (html, {"implementation_component": "Monaco Editor"}),
+            (f"<script src={other.url}/x></script>{BUTTON}", {}),
+        ]:
+            with pytest.raises(SandboxError, match="can reach only the site"), ExitStack() as stack:
+                stack.enter_context(opened(page, **more))
+    assert other.requests == []
+
+
+STATEFUL = """<main><p id=shown></p><button id=go>Go</button></main><script>
+  go.onclick = async () => {
+    const mark = location.pathname.split("/").pop();
+    const copied = await navigator.clipboard.readText();
+    const before = document.cookie + (localStorage.mark ?? "") + copied;
+    document.cookie = `${mark}=1; path=/`;
+    localStorage.mark = mark;
+    await navigator.clipboard.writeText(mark);
+    shown.innerText = `found <${before}>`;
+  }</script>"""
+
+
+def test_a_reused_browser_remembers_nothing(opened):
+    for _ in range(2):
+        with opened(STATEFUL) as page:
+            act(page, "click", "Go")
+            assert "found <>" in act(page, "noop")
+
+
+def test_four_tasks_at_once_have_a_browser_each(model, site, tmp_path, engine):
+    ids = [f"button-mui-T1{n}" for n in range(4)]
+    site.pages.update(dict.fromkeys(ids, STATEFUL))
+    before = {found["Id"] for found in runs.containers_of(engine, os.getpid())}
+    during, seen = [], {}
+    together = threading.Barrier(4, lambda: during.extend(runs.containers_of(engine, os.getpid())))
+
+    def click_again(request):
+        together.wait(600)
+        return click_go(request)
+
+    def note(request):
+        seen[question(request)] = set(re.findall(r"button-mui-T\d+", tool_results(request)[-1]))
+        return say("Seen.")
+
+    model.script = steps(OBSERVE, click_go, click_again, calls(call("noop")), note)
+    run(model, site, tmp_path, ids, concurrency=4)
+    assert seen == {f"Do {id}.": {id} for id in ids}
+    browsers = [found for found in during if found["Id"] not in before]
+    assert [found["HostConfig"]["NetworkMode"] for found in browsers] == ["none"] * 4
+
+
+def test_a_page_that_eats_the_memory_ends_with_that_reason(opened, site, monkeypatch):
+    monkeypatch.setattr(
+        container, "RESOURCES", replace(container.RESOURCES, memory_bytes=600 << 20)
+    )
+    hog = on_click("for (const kept = []; ; ) kept.push(new Uint8Array(5e7).fill(1))")
+    with closing(BrowserPool(Site.at(site.url))) as small:
+        with pytest.raises(SandboxError, match="out of memory"), opened(hog, pool=small) as page:
+            act(page, "click", "Go")
+        with opened(BUTTON, pool=small) as page:
+            assert act(page, "click", "Go") == "submitted"
