@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sealrun_agents.base import Assignment, ContainerHarness, Ending, Json, Launch, Payload
 from sealrun_agents.program import (
@@ -19,6 +19,7 @@ from sealrun_agents.program import (
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Requirement = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.,\[\]-]*==[\w.+!-]+$")]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
 
 
 class Entry(BaseModel):
@@ -26,7 +27,7 @@ class Entry(BaseModel):
 
     command: list[Text] = Field(min_length=1)
     environment: dict[Variable, Text] = {}
-    protocol: Literal["chat", "responses", "messages"] = "chat"
+    protocol: Annotated[Literal["chat", "responses", "messages"], AnyCase] = "chat"
     image: str | None = None
     pip: list[Requirement] = []
     version: str | None = None

@@ -29,7 +29,7 @@ def open_workplace(harness: ContainerHarness, image_name: str, own_image: str | 
 
 def _own_image(engine: Engine, name: str) -> Image:
     try:
-        return Image(name, engine.api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
+        return Image(name, engine.api.inspect_image(name)["Id"])
     except ImageNotFound:
         raise UserError(f"The engine has no image '{name}'. Pull or build it first.") from None
 

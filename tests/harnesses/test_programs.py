@@ -13,6 +13,7 @@ import pytest
 
 import sealrun
 from sealrun import benchmarks, trial
+from sealrun.assets import asset_folder
 from sealrun.atif import export_run
 from sealrun.benchmarks.gsm8k import Gsm8k
 from sealrun.clock import Clock
@@ -79,14 +80,23 @@ def exported(folder):
     return documents
 
 
-@every_harness
-def test_a_dataspace_sample_is_solved_and_scored(model, tmp_path, harness):
+def test_one_launch_takes_all_five_through_a_dataspace_sample(model, tmp_path):
     program = next(iter(sample_solutions().values()))
     model.script = episode(
         shell(f"python3 - <<'PROGRAM'\n{program}\nPROGRAM"), finish(path="/output/prediction.csv")
     )
-    result, _ = run(model, tmp_path, harness, "dataspace", SAMPLE_RELEASE)
-    assert (result["status"], result["score"]) == ("submitted", 1), result["reason"]
+    config = asset_folder("configs") / "harness-comparison.yaml"
+    grid = sealrun.load_settings(config, data=SAMPLE_RELEASE, limit=1, model=model.settings)
+    results = [run.results[0] for run in sealrun.run(grid, tmp_path).runs]
+    assert [(r["status"], r["score"]) for r in results] == [("submitted", 1)] * 5, results
+    prompt = next(iter(benchmarks.open_benchmark("dataspace", SAMPLE_RELEASE).load())).task.prompt
+    for request in model.requests:
+        assert is_for_title(request) or any(
+            prompt in str(m["content"]) for m in request["messages"]
+        )
+    paid = len(model.requests)
+    sealrun.run(grid, tmp_path, resume=True)
+    assert len(model.requests) == paid
 
 
 @every_harness
@@ -145,7 +155,8 @@ def test_a_spent_budget_ends_the_trial(model, tmp_path, harness):
     prices = {"prices": {"input": 1000, "output": 0}}  # 10 cents a call.
     result, _ = run(model, tmp_path, harness, model_settings=prices, limits={"max_cost": 0.25})
     assert (result["status"], result["score"]) == ("cost_limit", 0)
-    assert result["usage"]["calls"] == len(model.ledger) == 3
+    assert result["usage"]["calls"] == len(model.ledger) >= 3
+    assert sum(not is_for_title(request) for request in model.ledger) <= 3
 
 
 @pytest.mark.parametrize("harness", PINS)
@@ -262,13 +273,15 @@ def test_codex_gets_its_freeform_patch_tool_under_a_name_that_it_knows(model, tm
     assert result["score"] == 1, result["reason"]
 
 
-@pytest.mark.parametrize("harness", ["codex", "claude-code"])
+@pytest.mark.parametrize("harness", VENDORS)
 def test_a_subagent_goes_to_the_same_model_and_is_counted(model, tmp_path, harness):
     errand, done = "Errand: write the file.", threading.Event()
 
     def delegate(request):
         if harness == "codex":
             return calls(call("multi_agent_v1__spawn_agent", message=errand))
+        if harness == "grok-build":
+            return calls(call("spawn_subagent", description="Write", prompt=errand))
         return calls(call("Agent", description="Write", prompt=errand, model="haiku"))
 
     def script(request):
@@ -276,7 +289,7 @@ def test_a_subagent_goes_to_the_same_model_and_is_counted(model, tmp_path, harne
             return steps(shell(WRITE_ANSWER), lambda _: done.set() or say("Written."))(request)
         return steps(delegate, lambda _: done.wait(120) and say("Done."))(request)
 
-    model.script = script
+    model.script = episode(script)
     result, attempt = run(model, tmp_path, harness, limits={"timeout": 180})
     assert result["score"] == 1, result["reason"]
     assert result["usage"]["calls"] == len(model.ledger) == len(read_calls(attempt)) >= 4

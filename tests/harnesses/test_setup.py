@@ -54,7 +54,7 @@ def test_an_own_harness_is_told_its_protocols_address_and_the_task(model, tmp_pa
         tmp_path,
         command=["python3", "-c", program, "{prompt}"],
         environment={"OUT": "{answer_path}"},
-        protocol="messages",
+        protocol="Messages",
         image=base_image.tag,
     )
     assert result["score"] == 1, result["reason"]
