@@ -8,7 +8,7 @@ from docker.errors import ImageNotFound
 from sealrun.errors import UserError
 from sealrun.sandbox.engine import Engine
 from sealrun.sandbox.images import Image
-from sealrun.sandbox.payloads import _fill
+from sealrun.sandbox.payloads import fill_volume
 from sealrun.trial import Workplace
 
 
@@ -16,7 +16,7 @@ def copy_workplace(workplace: Workplace, target: Engine) -> Workplace:
     source = workplace.engine
     for volume in workplace.volumes.values():
         tag = source.api.inspect_volume(volume)["Labels"]["sealrun.payload"]
-        _fill(target, _copy_image(source, target, tag), volume)
+        fill_volume(target, _copy_image(source, target, tag), volume)
     return replace(workplace, engine=target, image=_copy_image(source, target, workplace.image.tag))
 
 

@@ -46,7 +46,7 @@ def install_payload(engine: Engine, name: str, payload: Payload, task_image: Ima
     )
     image = ensure_built(engine, Recipe(name, parent, {"Dockerfile": dockerfile.encode()}))
     volume = f"sealrun-{name}-{image.id.removeprefix('sha256:')[:16]}"
-    _fill(engine, image, volume)
+    fill_volume(engine, image, volume)
     return volume
 
 
@@ -59,7 +59,7 @@ def _python_version(engine: Engine, image: Image) -> str:
         raise UserError(f"Cannot run python3 in {image.tag} ({error}). Add it there.") from None
 
 
-def _fill(engine: Engine, image: Image, volume: str) -> None:
+def fill_volume(engine: Engine, image: Image, volume: str) -> None:
     api = engine.api
     try:
         mount = Mount("/volume", volume, "volume", labels={"sealrun.payload": image.tag})
