@@ -18,7 +18,7 @@ from sealrun_data.componentbench.spec import (
 from sealrun_data.errors import DataError
 from sealrun_data.reading import check_row, read_csv, read_jsonl
 
-Row = TypeVar("Row", bound=BaseModel)
+Model = TypeVar("Model", bound=BaseModel)
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "componentbench"
 FOLDER_NAME = "componentbench"
@@ -92,5 +92,5 @@ class Release:
     def templates(self) -> list[Template]:
         return self._table("task_templates", Template)
 
-    def _table(self, name: str, model: type[Row]) -> list[Row]:
+    def _table(self, name: str, model: type[Model]) -> list[Model]:
         return [check_row(model, *row) for row in read_csv(self.root / "metadata" / f"{name}.csv")]

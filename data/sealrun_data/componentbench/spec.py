@@ -132,7 +132,11 @@ class TaskSpec(Record):
         }
 
 
-class HumanReference(BaseModel):
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
+
+
+class HumanReference(Row):
     task_id: str
     status: str
     normalized_steps: Count
@@ -143,7 +147,7 @@ class HumanReference(BaseModel):
     step_types: list[str] = []
 
 
-class Component(BaseModel):
+class Component(Row):
     type: str
     ant: str = ""
     mui: str = ""
@@ -152,7 +156,7 @@ class Component(BaseModel):
     notes: str = ""
 
 
-class DifficultyAxis(BaseModel):
+class DifficultyAxis(Row):
     axis_id: str
     category: str = ""
     description: str = ""
@@ -161,7 +165,7 @@ class DifficultyAxis(BaseModel):
     standards: str = ""
 
 
-class Template(BaseModel):
+class Template(Row):
     template_id: str
     description: str = ""
     examples: str = ""

@@ -81,7 +81,7 @@ class ComponentBench(Benchmark[Reference]):
             filters = "".join(f", {key}={','.join(v)}" for key, v in self._filters.items())
             raise UserError(
                 f"No ComponentBench task has split={self.split}{filters}. "
-                "Check --split and --option; `runtime list componentbench` shows the tasks."
+                "Check --split and --option. The release's own tasks also need --site-url."
             )
         return cases
 

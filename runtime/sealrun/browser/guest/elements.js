@@ -69,7 +69,8 @@
     const labels = [];
     for (const [number, { left, top, width, height }] of boxes) {
       const room = pen.measureText(number).width + 4;
-      let [x, y] = [Math.max(left, 0), Math.max(top - 14, 0)];
+      // Inside where it fits: above, in a grid, it would seem to belong to the neighbour.
+      let [x, y] = [Math.max(left, 0), Math.max(height < 24 ? top - 14 : top, 0)];
       while (labels.some((o) => x < o.x + o.room && o.x < x + room && Math.abs(y - o.y) < 14)) x += 4;
       const colour = `hsl(${number * 67} 90% 35%)`;
       labels.push({ number, x, y, room, colour });
