@@ -187,7 +187,9 @@ def main() -> None:
     sections = {f.__name__: f for f in (overhead, start_up, growth, large_run, throughput)}
     if unknown := set(sys.argv[1:]) - set(sections):
         sys.exit(f"No section {unknown.pop()}. Choose from: {', '.join(sections)}.")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model:
+        model.is_strict = False  # Its checks would take processor time from what is measured.
         bench = Bench(Path(scratch), model)
         print(f"{os.cpu_count()} cores, {platform.machine()}, Engine {bench.engine.version}.")
         print("Scripted model.\n\n| Measure | Result | Target |\n|---|---|---|")

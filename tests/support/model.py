@@ -95,6 +95,7 @@ class ScriptedModel:
     def __init__(self, script=None):
         self.script = script
         self.usage = USAGE
+        self.is_strict = True
         self.requests, self.headers, self.ledger = [], [], []
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -111,7 +112,7 @@ class ScriptedModel:
         self._server.server_close()
 
     def answer(self, request):
-        if problem := history_problem(request["messages"]):
+        if self.is_strict and (problem := history_problem(request["messages"])):
             return error(400, f"Invalid history: {problem}")
         reply = self.script(request)
         if isinstance(reply, Raw):

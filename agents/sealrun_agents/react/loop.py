@@ -6,12 +6,15 @@ import json
 import os
 import socket
 import sys
-from typing import Any
 
 from sealrun_agents.react.image import image_url
 from sealrun_agents.react.shell import run_command
 
-Json = dict[str, Any]
+TYPE_CHECKING = False  # Importing typing would be paid for on every task.
+if TYPE_CHECKING:
+    from typing import Any
+
+    Json = dict[str, Any]
 
 EXIT_GAVE_UP = 10
 EXIT_OUT_OF_ACTIONS = 11

@@ -1,5 +1,6 @@
 """The `runtime` command. Each command imports what it needs when it runs, to keep --help quick."""
 
+import gc
 import signal
 import sys
 
@@ -56,6 +57,8 @@ def main() -> None:
         stopping.append(signal.SIGHUP)
     for number in stopping:
         signal.signal(number, interrupt)
+    # Start-up and reading a large run make many objects and little garbage.
+    gc.set_threshold(100_000)
     try:
         app()
     except (UserError, DataError, OSError) as error:
@@ -63,3 +66,5 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Else the interpreter walks them all once more on its way out.

@@ -50,6 +50,7 @@ class Meter:
         self._writer = CallWriter(folder)
         self._changed = threading.Condition()
         self._used = Usage()
+        self._latest: Request | None = None
         self._turns = 0
         self._in_flight = 0
         self._refused: set[str] = set()
@@ -86,7 +87,8 @@ class Meter:
             self._in_flight += 1
         try:
             self.note_refusals(refused)
-            return self._complete(Request(body, role, self._volatile), model, native)
+            self._latest = request = Request(body, role, self._volatile, self._latest)
+            return self._complete(request, model, native)
         except TrialEnded as ending:
             raise self.end(ending) from None
         except OSError as error:

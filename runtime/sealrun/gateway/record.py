@@ -9,6 +9,8 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +26,27 @@ CALLS_FILE = "calls.jsonl"
 class Request:
     """An upstream request, with a digest for each prefix of its messages."""
 
-    def __init__(self, body: Json, role: str, volatile: Sequence[str] = ()) -> None:
+    def __init__(
+        self, body: Json, role: str, volatile: Sequence[str] = (), previous: "Request | None" = None
+    ) -> None:
+        """What is the same as in `previous` is not hashed again, which keeps long tasks quick."""
         self.body = body
         self.role = role  # "agent", or the name of a task's own model, such as "oracle".
-        self.fields = {name: digest(value) for name, value in body.items() if name != "messages"}
+        self.fields: dict[str, str] = {}
         self.prefixes: list[str] = []
-        chain = role
-        for message in body["messages"]:
+        if previous and previous.role == role:
+            self.fields = {
+                n: d
+                for n, d in previous.fields.items()
+                if previous.body[n] == body.get(n) and n in body
+            }
+            same = takewhile(bool, map(eq, previous.body["messages"], body["messages"]))
+            self.prefixes = previous.prefixes[: sum(same)]
+        self.fields |= {
+            n: digest(body[n]) for n in body if n != "messages" and n not in self.fields
+        }
+        chain = self.prefixes[-1] if self.prefixes else role
+        for message in body["messages"][len(self.prefixes) :]:
             self.prefixes.append(chain := digest([chain, message]))
         # These two are one setting, whose name follows the endpoint.
         named = {k.replace("max_completion_", "max_"): v for k, v in self.fields.items()}

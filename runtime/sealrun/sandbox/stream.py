@@ -25,7 +25,7 @@ class SandboxError(Exception):
 
 
 class Stream:
-    """Any thread may `send`. One thread calls `poll`, which does all the socket's work."""
+    """Any thread may `send`. One thread calls `poll`, to read and to finish long writes."""
 
     def __init__(self, attached: Any) -> None:
         self._attached = attached  # Holds the HTTP response that owns the socket.
@@ -50,8 +50,13 @@ class Stream:
             if self._closed:
                 raise BrokenPipeError("the container is gone")
             self._unsent += data
-            with suppress(BlockingIOError):
-                self._wake_writer.send(b".")
+            # Writing from here saves a thread switch, but a TLS socket must keep to one thread.
+            if type(self._socket) is socket.socket:
+                with suppress(OSError):
+                    self._flush()
+            if self._unsent:
+                with suppress(BlockingIOError):
+                    self._wake_writer.send(b".")
 
     def poll(self, timeout: float) -> list[tuple[int, int, bytes]]:
         try:

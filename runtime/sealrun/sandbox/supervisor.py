@@ -16,9 +16,12 @@ import socket
 import stat
 import time
 from contextlib import suppress
-from typing import Any
 
 from sealrun.sandbox import frames
+
+TYPE_CHECKING = False  # Importing typing would be paid for on every task.
+if TYPE_CHECKING:
+    from typing import Any
 
 PORT = 8377
 HEARTBEAT_TIMEOUT = 60.0
