@@ -22,6 +22,7 @@ from sealrun.gateway.record import read_calls
 from sealrun.rehearsal import is_code_agent, last_step, offered_tools, shell_step
 from sealrun.statuses import Status, TrialEnded
 from sealrun_agents.pins import PINS
+from sealrun_data.catalog import DATASETS
 from sealrun_data.dataspace import SAMPLE_RELEASE, sample_solutions
 from support import runs
 from support.model import NAME, Raw, call, calls, error, say, steps, tool_results, turn
@@ -97,6 +98,17 @@ def test_one_launch_takes_all_five_through_a_dataspace_sample(model, tmp_path):
     paid = len(model.requests)
     sealrun.run(grid, tmp_path, resume=True)
     assert len(model.requests) == paid
+
+
+@every_harness
+def test_every_text_and_code_benchmark_reaches_a_score(model, tmp_path, harness):
+    files = {benchmarks.open_benchmark(name).answer_file for name in DATASETS}
+    model.script = episode(shell(f"echo 252 | tee {' '.join(files)}"), finish())
+    grid = [runs.settings(model, None, name, harness=harness, limit=1) for name in DATASETS]
+    results = {r.metrics["benchmark"]: r.results[0] for r in sealrun.run(grid, tmp_path).runs}
+    assert len(results) == 9
+    for name, line in results.items():
+        assert (line["status"], line["score"]) == ("submitted", name == "gsm8k"), line
 
 
 @every_harness

@@ -32,7 +32,7 @@ def test_the_wheel_holds_every_asset_and_runs_the_demo(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         packed = set(archive.namelist())
     for source, target in SHIPPED.items():
-        tracked = run("git", "ls-files", source, cwd=ROOT).splitlines()
+        tracked = run("git", "ls-files", "-z", source, cwd=ROOT).split("\0")[:-1]
         assert tracked and {target + name.removeprefix(source) for name in tracked} <= packed
 
     run(sys.executable, "-m", "venv", tmp_path / "venv")
