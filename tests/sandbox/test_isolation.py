@@ -16,7 +16,7 @@ from sealrun.clock import Clock
 from sealrun.errors import UserError
 from sealrun.sandbox.container import MIB, Program, Resources, Sandbox
 from sealrun.sandbox.engine import connect
-from sealrun.sandbox.supervisor import PORT
+from sealrun.sandbox.supervisor import PORT, THIS_PYTHON
 from support import runs
 from support.engines import relayed_engine, swap_path
 from support.model import KEY, bash, call, calls, steps, tool_results
@@ -61,6 +61,20 @@ def test_no_root_capabilities_or_writes_outside_the_scratch_folders(shell, tmp_p
         *("wrote /tmp", "wrote /output", "wrote /home/agent"),
         "alive",
     ]
+
+
+def test_python_run_in_the_supervisors_fork_is_as_apart_as_any_program(engine, base_image):
+    code = (
+        "import os\n"
+        "print([n for n in range(99) if os.path.lexists(f'/proc/self/fd/{n}')], os.environ['X'])\n"
+        "os.system('echo forged > /proc/1/fd/1; cat /proc/1/fd/0')\n"
+        "raise KeyError('its own')"
+    )
+    program = Program([*THIS_PYTHON, code], environment={"X": "given"})
+    outcome = Sandbox(engine, base_image.id, Resources()).run(program, Clock(120))
+    assert (outcome.exit_code, outcome.stdout) == (1, b"[0, 1, 2] given\n")
+    assert outcome.stderr.count(b"Permission denied") == 2
+    assert b"KeyError: 'its own'" in outcome.stderr
 
 
 def test_limits_hold_and_are_fitted_to_the_host(shell, engine):
@@ -173,7 +187,8 @@ def test_key_gold_and_other_tasks_are_nowhere_in_the_container(model, engine, ba
     model.script = steps(
         bash(
             f"grep -rahs {needles} / --exclude-dir=proc --exclude-dir=sys --exclude-dir=usr "
-            f"--exclude-dir=dev; cat /proc/*/environ /proc/*/cmdline 2>&1 | grep -a {needles}"
+            f"--exclude-dir=dev; cat /proc/*/environ /proc/*/cmdline > /tmp/processes 2>&1; "
+            f"grep -a {needles} /tmp/processes"
         ),
         look_from_outside,
         calls(call("submit_answer", path="/output/prediction.csv")),

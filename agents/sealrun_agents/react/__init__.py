@@ -67,6 +67,7 @@ class React(ContainerHarness):
         fields["tools"] = [BASH, VIEW_IMAGE, submit, *assignment.task_tools]
         start = f"import sys; sys.path.insert(0, {HOME!r}); import sealrun_agents.react.loop as m"
         return Launch(
+            # With exactly these flags, the supervisor saves starting a second Python.
             ["python3", "-I", "-S", "-B", "-c", f"{start}; m.main({HOME + '/job.json'!r})"],
             files=_guest_files() | {f"{HOME}/job.json": json.dumps(fields).encode()},
         )

@@ -37,14 +37,16 @@ class Agent:
         self.replies = self.gateway.makefile("rb")
 
     def run(self) -> int:
-        tools = [{"type": "function", "function": tool} for tool in self.job["tools"]]
+        tools = json.dumps([{"type": "function", "function": tool} for tool in self.job["tools"]])
         messages: list[Json] = [
             {"role": "system", "content": self.job["system"]},
             {"role": "user", "content": self.job["prompt"]},
         ]
+        encoded: list[str] = []  # Each message is encoded once, not on every turn.
         idle_turns = 0
         while idle_turns < MAX_IDLE_TURNS:
-            request = json.dumps({"messages": messages, "tools": tools}).encode()
+            encoded += map(json.dumps, messages[len(encoded) :])
+            request = f'{{"messages": [{",".join(encoded)}], "tools": {tools}}}'.encode()
             reply = self.post("/v1/chat/completions", request)["choices"][0]["message"]
             calls = reply.get("tool_calls") or []
             said = {"role": "assistant", "content": reply["content"] or (None if calls else "...")}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from sealrun.gateway import quick_json
 from sealrun.gateway.usage import read_usage
 from sealrun.settings import OPENAI_URL, ModelSettings
 
@@ -81,7 +82,7 @@ def _part(part: Json, model: ModelSettings, refused: list[str]) -> Json:
 
 def has_valid_arguments(call: Json) -> bool:
     try:
-        return isinstance(json.loads(call["function"]["arguments"]), dict)
+        return isinstance(quick_json.loads(call["function"]["arguments"]), dict)
     except (ValueError, RecursionError):
         return False
 

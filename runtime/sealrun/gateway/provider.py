@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from sealrun.control import in_background
 from sealrun.errors import UserError
+from sealrun.gateway import quick_json
 from sealrun.gateway.failures import ProviderFailure, classify
 from sealrun.gateway.passthrough import Native
 from sealrun.settings import ModelSettings, RetrySettings
@@ -93,7 +94,7 @@ class Provider:
             # `post` skips the client's typed rewriting of the whole history on every call.
             text = client.post(
                 f"/{protocol}",
-                content=json.dumps(request).encode(),
+                content=quick_json.dumps(request),
                 cast_to=bytes,
                 options={"headers": self._anthropic_headers()} if protocol == "messages" else {},
             ).decode(errors="replace")

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from sealrun.control import in_background
-from sealrun.gateway import chat, mcp, protocols
+from sealrun.gateway import chat, mcp, protocols, quick_json
 from sealrun.statuses import Status, TrialEnded
 
 Json = dict[str, Any]
@@ -155,7 +155,7 @@ def _error(message: str) -> Json:
 
 def _parse(body: bytes) -> Json:
     try:
-        value = json.loads(body)
+        value = quick_json.loads(body)
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):

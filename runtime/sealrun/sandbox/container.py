@@ -16,7 +16,7 @@ from sealrun.sandbox.engine import Engine
 from sealrun.sandbox.inputs import pack_inputs, survey_inputs
 from sealrun.sandbox.session import BOOTSTRAP, Outcome, Program, Session
 from sealrun.sandbox.stream import Connection, SandboxError, Stream
-from sealrun.sandbox.supervisor import PORT
+from sealrun.sandbox.supervisor import PORT, THIS_PYTHON
 
 __all__ = ["GATEWAY_URL", "Outcome", "Program", "Resources", "Sandbox", "SandboxError"]
 
@@ -153,7 +153,7 @@ class Sandbox:
         )
         created = api.create_container(
             self.image,
-            entrypoint=["python3", "-I", "-S", "-c", BOOTSTRAP],
+            entrypoint=[*THIS_PYTHON, BOOTSTRAP],
             user="1000:1000",
             hostname="sandbox",
             environment={"HOME": "/home/agent"},

@@ -14,6 +14,7 @@ import select
 import signal
 import socket
 import stat
+import sys
 import time
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PORT = 8377
+THIS_PYTHON = ["python3", "-I", "-S", "-B", "-c"]
 HEARTBEAT_TIMEOUT = 60.0
 LOG_HEAD = 4 << 20
 LOG_TAIL = 1 << 20
@@ -56,6 +58,15 @@ def oom_kills() -> int:
         with suppress(OSError), open(path) as counters:
             return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
     return 0
+
+
+def run_in_place(code: str) -> None:
+    """In the forked child, as THIS_PYTHON would, without the cost of starting it again."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.closerange(3, 1024)
+    exec(code, {"__name__": "__main__"})
+    sys.exit()
 
 
 class Log:
@@ -170,20 +181,22 @@ class Supervisor:
         self.program = os.fork()
         if self.program:
             return
+        command = self.request["command"]
         try:
             os.setsid()
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for log in self.logs:
                 os.dup2(log.writer, log.channel)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
-                signal.signal(number, signal.SIG_DFL)
             os.chdir(self.request["directory"])
-            command = self.request["command"]
-            os.execvpe(command[0], command, os.environ | self.request["environment"])
+            os.environ.update(self.request["environment"])
+            if command[:-1] != THIS_PYTHON:
+                for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                    signal.signal(number, signal.SIG_DFL)
+                os.execvp(command[0], command)
         except (OSError, ValueError) as error:
-            os.write(2, f"cannot start {self.request['command'][0]}: {error}\n".encode())
-        finally:
+            os.write(2, f"cannot start {command[0]}: {error}\n".encode())
             os._exit(127)
+        run_in_place(command[-1])
 
     def reap(self) -> None:
         os.read(self.wake_reader, 1 << 12)

@@ -33,16 +33,20 @@ def flush_to_disk(path: Path) -> None:
 
 
 def append_line(path: Path, value: object, *, durable: bool = False) -> None:
-    with path.open("ab") as file:
-        start = file.tell()
+    """On a bare descriptor, since a file object doubles the system calls of every model call."""
+    line, written = json.dumps(value).encode() + b"\n", 0
+    file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    try:
         try:
-            file.write(json.dumps(value).encode() + b"\n")
-            file.flush()
+            while written < len(line):
+                written += os.write(file, line[written:])
         except OSError:  # Half a line would spoil the next one.
-            os.truncate(path, start)
+            os.ftruncate(file, os.fstat(file).st_size - written)
             raise
         if durable:
-            os.fsync(file.fileno())
+            os.fsync(file)
+    finally:
+        os.close(file)
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
