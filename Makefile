@@ -22,6 +22,9 @@ test-live: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/grading.py $(if $(DATASETS),--data "$(DATASETS)")
+	$(BIN)/python benchmarks/browser.py
+	$(BIN)/python benchmarks/report.py
 
 lint: venv
 	$(BIN)/ruff check

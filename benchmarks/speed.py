@@ -3,6 +3,7 @@
 The model is scripted, over HTTP. Every `runtime` figure is a whole process, records and scoring on.
 """
 
+import gc
 import json
 import os
 import platform
@@ -25,7 +26,7 @@ from sealrun.sandbox.images import ensure_image
 from support import runs
 from support.model import ScriptedModel, bash, call, calls, say, turn
 
-TASKS, CONCURRENCY, ROUNDS = 24, 4, 3
+TASKS, CONCURRENCY, ROUNDS = 24, 4, 5
 COMMAND = "cat /workspace/word.txt"
 SOLVE = "(echo word; cat /workspace/word.txt) > /output/prediction.csv"
 BARE_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef a(b: int = 0): pass\napp()"
@@ -92,7 +93,7 @@ class Bench:
         def one(_: int) -> None:
             with self.container("sleep", "infinity") as id:
                 for _ in range(commands):
-                    command = ["docker", "exec", id, "bash", "-c", "true"]
+                    command = ["docker", "exec", id, "bash", "-c", "cat /etc/hostname"]
                     subprocess.run(command, check=True, env=environment)
 
         return timed(one)
@@ -135,15 +136,16 @@ class Bench:
 
 def overhead(bench: Bench) -> Iterator[Row]:
     bench.workload(1, tasks=2)  # Warms the file cache.
-    rounds = [(bench.floor(), bench.workload(10), bench.workload(50)) for _ in range(ROUNDS)]
-    floor = statistics.median(floor for floor, _, _ in rounds)
-    ten = statistics.median(cost.seconds for _, cost, _ in rounds)
-    fifty = statistics.median(cost.seconds for _, _, cost in rounds)
-    by_exec = bench.exec_baseline(50)
+    rounds, megabytes = [], 0.0
+    for _ in range(ROUNDS):  # In turns, so that a slow minute of the machine hits all four.
+        floor, short, long = bench.floor(), bench.workload(10), bench.workload(50)
+        rounds.append((floor, short.seconds, long.seconds, bench.exec_baseline(50)))
+        megabytes = max(megabytes, long.megabytes)
+    floor, ten, fifty, by_exec = map(statistics.median, zip(*rounds, strict=True))
     yield "K=10, against the floor", f"{ten / floor:.2f}x ({ten:.1f} s / {floor:.1f} s)", "2.0x"
     yield "K=50, against the floor", f"{fifty / floor:.2f}x ({fifty:.1f} s)", "3.0x"
     yield "K=50, faster than `docker exec`", f"{by_exec / fifty:.1f}x ({by_exec:.1f} s)", "5x"
-    yield "Runner memory, K=50", f"{max(c.megabytes for _, _, c in rounds):.0f} MB", "150 MB"
+    yield "Runner memory, K=50", f"{megabytes:.0f} MB", "150 MB"
     flood = bench.workload(2, tasks=1, command="head -c 1G /dev/zero")
     yield "Runner memory, 1 GB of output", f"{flood.megabytes:.0f} MB", "150 MB"
 
@@ -189,7 +191,9 @@ def main() -> None:
         sys.exit(f"No section {unknown.pop()}. Choose from: {', '.join(sections)}.")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model:
-        model.is_strict = False  # Its checks would take processor time from what is measured.
+        # The model's checks and collections would take processor time from what is measured.
+        model.is_strict = False
+        gc.disable()
         bench = Bench(Path(scratch), model)
         print(f"{os.cpu_count()} cores, {platform.machine()}, Engine {bench.engine.version}.")
         print("Scripted model.\n\n| Measure | Result | Target |\n|---|---|---|")
