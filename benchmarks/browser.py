@@ -3,9 +3,9 @@
     python benchmarks/browser.py [--limit N]
 
 Both sides use one running Chromium in the same image and limits, and a new context for each task.
-Both take a screenshot and an accessibility snapshot after loading and after each action. Plain
-Playwright runs in one process, saves nothing and does not wait for the page to come to rest.
-No model or agent takes part.
+Both finish animations, and take a screenshot and an accessibility snapshot after loading and
+after each action. Plain Playwright runs in one process, saves nothing and does not wait for the
+page to come to rest. No model or agent takes part.
 """
 
 import argparse
@@ -42,7 +42,7 @@ tasks, solutions = json.loads(Path("job.json").read_text())
 port = start_site(Path("/opt/site"), tasks, 0).server_port
 
 def look():
-    page.screenshot()
+    page.screenshot(animations="disabled")  # Else a step may aim at an element that is leaving.
     return page.aria_snapshot(mode="ai")
 
 def find(pattern):

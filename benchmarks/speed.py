@@ -94,7 +94,7 @@ class Bench:
             with self.container("sleep", "infinity") as id:
                 for _ in range(commands):
                     command = ["docker", "exec", id, "bash", "-c", "cat /etc/hostname"]
-                    subprocess.run(command, check=True, env=environment)
+                    subprocess.run(command, check=True, env=environment, capture_output=True)
 
         return timed(one)
 
