@@ -17,6 +17,7 @@ OFFER_TO_OOM_KILLER = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
 MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument over 128 KiB.
 
 _numbers = itertools.count()
+_environment = dict(os.environ)
 
 
 class HeadAndTail:
@@ -56,7 +57,7 @@ def run_command(command: str, timeout: float, output_chars: int) -> str:
         shell = os.posix_spawn(
             "/bin/bash",
             ["bash", "-c", OFFER_TO_OOM_KILLER + command],
-            {**os.environ, MARK: mark},
+            {**_environment, MARK: mark},
             file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
             setsid=True,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),

@@ -91,9 +91,10 @@ class Provider:
         status = 200
         headers: Mapping[str, str] = {}
         try:
-            # `post` skips the client's typed rewriting of the whole history on every call.
+            # `post` skips the client's typed rewriting of the whole history on every call,
+            # and a whole address saves it parsing one twice.
             text = client.post(
-                f"/{protocol}",
+                f"{self.model.base_url.rstrip('/')}/{protocol}",
                 content=quick_json.dumps(request),
                 cast_to=bytes,
                 options={"headers": self._anthropic_headers()} if protocol == "messages" else {},

@@ -1,6 +1,6 @@
-"""JSON for whole conversations, which are read and written again on every call.
+"""JSON in bulk: a whole conversation on every call, and every result of a run.
 
-pydantic's codec is several times quicker. It refuses lone surrogates, which models do write.
+pydantic's codec is several times quicker, but refuses a BOM and the lone surrogates of some models.
 """
 
 import json

@@ -1,6 +1,5 @@
 """tasks/ID/run_N: one attempt at one task and epoch. These folders are the run's truth."""
 
-import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sealrun.benchmarks.base import Verdict
 from sealrun.errors import UserError
+from sealrun.gateway import quick_json
 from sealrun.gateway.record import read_bill
 from sealrun.gateway.usage import Usage
 from sealrun.statuses import Status
@@ -128,8 +128,8 @@ def _attempt_numbers(task_folder: Path) -> list[int]:
 def _read(folder: Path, name: str, kind: type[Header]) -> Header | None:
     path = f"{folder}/{name}"
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return kind.model_validate(json.load(file))
+        with open(path, "rb", buffering=0) as file:
+            return kind.model_validate(quick_json.loads(file.read()))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):
