@@ -13,6 +13,7 @@ from pathlib import Path
 from docker.types import LogConfig
 
 from sealrun.benchmarks.humaneval import HumanEval
+from sealrun.errors import UserError
 from sealrun.sandbox.engine import Engine
 from sealrun_data.reading import read_jsonl
 
@@ -31,7 +32,11 @@ def run_empty_container(engine: Engine, image: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    benchmark = HumanEval(parser.parse_args().data, "all")
+    try:
+        benchmark = HumanEval(parser.parse_args().data, "all")
+    except UserError as error:
+        print(f"{error}\nTiming the bundled sample rows instead, not HumanEval.")
+        benchmark = HumanEval(split="sample")
     rows = [row for path in benchmark.files for _, row in read_jsonl(path)]
     engine, image = benchmark.grader.prepare()
     empty = grading = passed = 0.0
