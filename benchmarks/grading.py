@@ -32,9 +32,12 @@ def run_empty_container(engine: Engine, image: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
+    data = parser.parse_args().data
     try:
-        benchmark = HumanEval(parser.parse_args().data, "all")
+        benchmark = HumanEval(data, "all")
     except UserError as error:
+        if data:
+            parser.error(str(error))
         print(f"{error}\nTiming the bundled sample rows instead, not HumanEval.")
         benchmark = HumanEval(split="sample")
     rows = [row for path in benchmark.files for _, row in read_jsonl(path)]

@@ -28,6 +28,7 @@ class Agent:
     def __init__(self, job: Json) -> None:
         self.job = job
         self.schemas = {tool["name"]: tool["parameters"] for tool in job["tools"]}
+        self.history: list[str] = []  # As JSON, so that no message is encoded twice.
         self.actions = 0
         self.actions_refused = False
         self.images: list[str] = []
@@ -38,32 +39,31 @@ class Agent:
 
     def run(self) -> int:
         tools = json.dumps([{"type": "function", "function": tool} for tool in self.job["tools"]])
-        messages: list[Json] = [
-            {"role": "system", "content": self.job["system"]},
-            {"role": "user", "content": self.job["prompt"]},
-        ]
-        encoded: list[str] = []  # Each message is encoded once, not on every turn.
+        self.remember({"role": "system", "content": self.job["system"]})
+        self.remember({"role": "user", "content": self.job["prompt"]})
         idle_turns = 0
         while idle_turns < MAX_IDLE_TURNS:
-            encoded += map(json.dumps, messages[len(encoded) :])
-            request = f'{{"messages": [{",".join(encoded)}], "tools": {tools}}}'.encode()
+            request = f'{{"messages": [{",".join(self.history)}], "tools": {tools}}}'.encode()
             reply = self.post("/v1/chat/completions", request)["choices"][0]["message"]
             calls = reply.get("tool_calls") or []
             said = {"role": "assistant", "content": reply["content"] or (None if calls else "...")}
             said |= {name: reply[name] for name in REASONING_FIELDS if reply.get(name) is not None}
             # The gateway mends malformed arguments in the history before a provider sees them.
-            messages.append(said | {"tool_calls": calls} if calls else said)
+            self.remember(said | {"tool_calls": calls} if calls else said)
             for call in calls:
                 result = self.perform(call["function"]["name"], call["function"]["arguments"])
-                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+                self.remember({"role": "tool", "tool_call_id": call["id"], "content": result})
             if self.images:  # Most providers take images only from the user.
                 parts = [{"type": "image_url", "image_url": {"url": url}} for url in self.images]
-                messages.append({"role": "user", "content": parts})
+                self.remember({"role": "user", "content": parts})
                 self.images = []
             if not calls:
-                messages.append({"role": "user", "content": NO_CALL})
+                self.remember({"role": "user", "content": NO_CALL})
             idle_turns = idle_turns + 1 if self.actions_refused or not calls else 0
         return EXIT_OUT_OF_ACTIONS if self.actions_refused else EXIT_GAVE_UP
+
+    def remember(self, message: Json) -> None:
+        self.history.append(json.dumps(message))
 
     def perform(self, name: str, raw_arguments: str) -> str:
         try:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sealrun.gateway import quick_json
+from sealrun import quick_json
 from sealrun.gateway.usage import read_usage
 from sealrun.settings import OPENAI_URL, ModelSettings
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from sealrun import quick_json
 from sealrun.control import in_background
 from sealrun.errors import UserError
-from sealrun.gateway import quick_json
 from sealrun.gateway.failures import ProviderFailure, classify
 from sealrun.gateway.passthrough import Native
 from sealrun.settings import ModelSettings, RetrySettings
@@ -94,7 +94,7 @@ class Provider:
             # `post` skips the client's typed rewriting of the whole history on every call,
             # and a whole address saves it parsing one twice.
             text = client.post(
-                f"{self.model.base_url.rstrip('/')}/{protocol}",
+                f"{self.model.base_url}/{protocol}",
                 content=quick_json.dumps(request),
                 cast_to=bytes,
                 options={"headers": self._anthropic_headers()} if protocol == "messages" else {},

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
+from sealrun import quick_json
 from sealrun.control import in_background
-from sealrun.gateway import chat, mcp, protocols, quick_json
+from sealrun.gateway import chat, mcp, protocols
 from sealrun.statuses import Status, TrialEnded
 
 Json = dict[str, Any]

@@ -10,6 +10,7 @@ from sealrun.errors import UserError
 from sealrun.sandbox.container import Program, Resources, Sandbox, SandboxError
 from sealrun.sandbox.engine import Engine
 from sealrun.sandbox.images import Image, Recipe, ensure_built
+from sealrun.sandbox.supervisor import THIS_PYTHON
 from sealrun_agents.base import PAYLOAD_FOLDER, Payload
 
 # The lock is the engine's own kernel's, so it also holds between hosts that share the engine.
@@ -52,7 +53,7 @@ def install_payload(engine: Engine, name: str, payload: Payload, task_image: Ima
 
 def _python_version(engine: Engine, image: Image) -> str:
     """A Python harness runs on the task image's Python, so that it can use that one's packages."""
-    program = Program(["python3", "-I", "-S", "-c", "import sys; print(sys.version_info[1])"])
+    program = Program([*THIS_PYTHON, "import sys; print(sys.version_info[1])"])
     try:
         return f"3.{int(Sandbox(engine, image.id, Resources()).run(program, Clock(120)).stdout)}"
     except (SandboxError, ValueError) as error:

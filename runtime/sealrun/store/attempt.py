@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from sealrun import quick_json
 from sealrun.benchmarks.base import Verdict
 from sealrun.errors import UserError
-from sealrun.gateway import quick_json
 from sealrun.gateway.record import read_bill
 from sealrun.gateway.usage import Usage
 from sealrun.statuses import Status
