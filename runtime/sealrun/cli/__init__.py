@@ -1,8 +1,12 @@
 """The `runtime` command. Each command imports what it needs when it runs, to keep --help quick."""
 
+import atexit
 import gc
+import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 
 import typer
 
@@ -47,6 +51,25 @@ app.command("list")(listing.list_names)
 
 
 def main() -> None:
+    status = 1
+    atexit.register(lambda: _leave_threads_behind(status))  # First in, so it runs last.
+    try:
+        _run_app()
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+
+
+def _leave_threads_behind(status: int) -> None:
+    """An ordinary exit frees OpenSSL, which crashes an abandoned thread that is still using it."""
+    if threading.active_count() > 1:
+        with suppress(OSError, ValueError):  # The ordinary exit reports output that was lost.
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)
+
+
+def _run_app() -> None:
     def interrupt(number: int, frame: object) -> None:
         for each in stopping:  # A second Ctrl-C would only cut the short clean-up shorter.
             signal.signal(each, signal.SIG_IGN)
