@@ -5,14 +5,15 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import NO_MODEL
 from sealrun.core.text import digest
-from sealrun.store.folder import Manifest, RunFolder, run_folders
+from sealrun.store.finding import read_each
+from sealrun.store.folder import Manifest, RunFolder, holds_run
 from sealrun.store.metrics import latest_attempts, run_metrics
 from sealrun.store.summaries import with_stored_metrics
 
@@ -48,6 +49,7 @@ class StoredRun:
         )
         self.model = str(self.shareable(self.settings.model.name))
         self.variant = ""  # What tells it from the other runs of its leaderboard, in brackets.
+        self.data_name: str | None = None  # What tells its leaderboard from another of its subject.
 
     @property
     def name(self) -> str:
@@ -127,19 +129,39 @@ def read_groups(run_paths: RunPaths, *, with_baselines: bool = False) -> list[li
     """One list of runs for each leaderboard, in the order given, each with a name of its own."""
     groups: dict[object, list[StoredRun]] = defaultdict(list)
     seen = set()
-    for given in given_paths(run_paths):
-        for folder in run_folders(given):
-            if (place := folder.path.resolve()) not in seen:
-                seen.add(place)
-                run = StoredRun(folder, given)
+    for given in (paths := given_paths(run_paths)):
+        for run in read_each(given, partial(StoredRun, given=given)):
+            if run.path not in seen:
+                seen.add(run.path)
                 groups[run.subject].append(run)
     if not groups:
-        raise UserError("The experiment has no runs yet. Try again once it has started.")
-    for runs in groups.values():
+        raise UserError("No run there can be read. If one is just starting, try again.")
+    boards = list(groups.values())
+    if not all(map(holds_run, paths)):
+        boards = [board for runs in boards for board in _by_data(runs)]
+    for runs in boards:
         if with_baselines:
             _add_baselines(runs)
         _tell_apart(runs)
-    return list(groups.values())
+    return boards
+
+
+def _by_data(runs: list[StoredRun]) -> list[list[StoredRun]]:
+    """Nobody chose a folder's runs as rivals, so those with no data in common stand apart."""
+    sets: list[tuple[set[object], list[StoredRun]]] = []
+    for run in runs:
+        marks: set[object] = {run.manifest.data_digest, run.settings.data}
+        marks |= {(each.header.task_id, each.header.task_digest) for each in run.attempts}
+        akin = [each for each in sets if not marks.isdisjoint(each[0])]
+        sets = [each for each in sets if marks.isdisjoint(each[0])]
+        members = [other for _, others in akin for other in others]
+        sets.append((marks.union(*(theirs for theirs, _ in akin)), [*members, run]))
+    boards = sorted((members for _, members in sets), key=lambda board: runs.index(board[0]))
+    names = [Path(board[0].settings.data or "its own data").name for board in boards]
+    for number, (name, board) in enumerate(zip(names, boards, strict=True), 1):
+        for run in board if len(boards) > 1 else ():
+            run.data_name = name if names.count(name) == 1 else f"{name} #{number}"
+    return boards
 
 
 def _add_baselines(runs: list[StoredRun]) -> None:

@@ -14,6 +14,7 @@ from sealrun.report.compare.decisions import Duels, duel_outside_a_race, races_a
 from sealrun.report.compare.figures import Comparison, Leaderboard, Pair, System
 from sealrun.report.runs import RunPaths, StoredRun, read_groups
 from sealrun.store.attempt import Result
+from sealrun.store.folder import holds_run
 from sealrun.store.metrics import score_summary
 from sealrun_eval.paired import PairedTest, holm, paired_test
 
@@ -31,7 +32,8 @@ def compare_runs(run_paths: RunPaths) -> Comparison:
     groups = read_groups(run_paths, with_baselines=True)
     _refuse_strays(groups)
     boards = [leaderboard(runs)[0] for runs in groups]
-    for pair in (pair for board in boards for pair in board.pairs):
+    are_chosen = all(holds_run(run.given) for runs in groups for run in runs)
+    for pair in (pair for board in boards for pair in board.pairs if are_chosen):
         if pair.left_out["changed"] and not pair.tasks:
             raise UserError(
                 f"{pair.first} and {pair.second} ran on different data: their tasks share ids, "
@@ -99,7 +101,8 @@ def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun
     conclusion = (
         decisions[0].conclusion if is_one_race else board_conclusion(systems, pairs, len(shared))
     )
-    return Leaderboard(*runs[0].subject, systems, pairs, len(shared), conclusion, decisions), runs
+    subject, data = given[0].subject, given[0].data_name
+    return Leaderboard(*subject, systems, pairs, len(shared), conclusion, decisions, data), runs
 
 
 def _shared_tasks(scored: dict[StoredRun, _Scored]) -> list[str]:

@@ -93,10 +93,12 @@ class Leaderboard:
     shared_tasks: int  # Scored in every run that has scored anything. Ranks rest on these alone.
     conclusion: str
     decisions: list[Decision]
+    data: str | None = None  # Set where a folder holds runs of its benchmark on other data too.
 
     @property
     def title(self) -> str:
-        return f"{self.benchmark} ({self.split})" if self.split else self.benchmark
+        which = ", ".join(filter(None, (self.split, self.data)))
+        return f"{self.benchmark} ({which})" if which else self.benchmark
 
 
 @dataclass(frozen=True)

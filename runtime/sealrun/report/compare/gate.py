@@ -9,7 +9,7 @@ from sealrun.report.compare.comparison import leaderboard
 from sealrun.report.compare.decisions import races_among
 from sealrun.report.compare.figures import Comparison
 from sealrun.report.runs import RunPaths, given_paths, read_groups
-from sealrun.store.folder import run_folders
+from sealrun.store.finding import find_runs
 
 
 @dataclass
@@ -26,8 +26,10 @@ def worse_than_baseline(name: str) -> str:
 
 def held_against(run_paths: RunPaths, baseline: Path) -> Gate:
     baseline = baseline.expanduser()
-    places = {folder.path.resolve() for folder in run_folders(baseline)}
-    groups = read_groups([*given_paths(run_paths), baseline])
+    places = {folder.path.resolve() for folder in find_runs(baseline)}
+    # Each by its own name, since a damaged run that was left out would pass.
+    held = [folder.path for path in given_paths(run_paths) for folder in find_runs(path)]
+    groups = read_groups([*held, baseline])
     stored = [run for runs in groups for run in runs if run.path in places]
     gate = Gate(Comparison([]))
     for group in groups:
