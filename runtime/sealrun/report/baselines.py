@@ -22,6 +22,7 @@ def baseline_for(settings: RunSettings, stored: Sequence[StoredRun]) -> StoredRu
     if len(found) > 1:
         listed = "".join(f"\n  {run.named_path}" for run in found)
         raise UserError(f"{given} holds several runs to beat. Give --baseline one of them:{listed}")
+    found[0].require_score()
     return found[0]
 
 

@@ -41,6 +41,9 @@ class StoredRun:
         self.settings = self.manifest.settings
         self.is_live = folder.is_live()
         self.history = folder.read_history()
+        if self.manifest.rollouts:  # The other tasks were on offer, and are not left to do.
+            asked = {id for id, _ in self.history}
+            self.manifest.tasks = [task for task in self.manifest.tasks if task.id in asked]
         self.is_raced = self.manifest.is_raced(self.history)
         self.stamp = _stamp(self.manifest)
         self.attempts = latest_attempts(self.manifest, self.history)
@@ -90,6 +93,13 @@ class StoredRun:
         """Runs with the same subject share a leaderboard."""
         return self.settings.benchmark, self.settings.split, self.manifest.protocol.metric
 
+    def require_score(self) -> None:
+        if self.manifest.rollouts:
+            raise UserError(
+                f"{self.named_path} holds a trainer's rollouts, which give no score to compare. "
+                "Serve the trained weights, and use `runtime run` on them."
+            )
+
     def shareable(self, value: Any) -> Any:
         """The value, with each path of the host cut down to its last part."""
         if isinstance(value, dict):
@@ -133,7 +143,7 @@ def read_groups(run_paths: RunPaths, *, with_baselines: bool = False) -> list[li
         for run in read_each(given, partial(StoredRun, given=given)):
             if run.path not in seen:
                 seen.add(run.path)
-                groups[run.subject].append(run)
+                groups[run.path if run.manifest.rollouts else run.subject].append(run)
     if not groups:
         raise UserError("No run there can be read. If one is just starting, try again.")
     boards = list(groups.values())

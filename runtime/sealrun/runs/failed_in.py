@@ -43,8 +43,9 @@ def _not_right(path: Path, benchmark: str) -> list[str]:
         if manifest.settings.benchmark == benchmark:
             history = folder.read_history()
             right = {trial for trial, (*_, last) in history.items() if last.result.score == 1}
-            epochs = range(1, manifest.settings.epochs + 1)
+            epochs = manifest.epochs_by_task(history)
             for task in manifest.tasks:
-                if task.has_reference and any((task.id, n) not in right for n in epochs):
+                own = epochs.get(task.id, ())
+                if task.has_reference and any((task.id, n) not in right for n in own):
                     failed[task.id] = None
     return list(failed)

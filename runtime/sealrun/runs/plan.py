@@ -264,6 +264,7 @@ def _manifest(
         data_digest=digest([(id, c.task.prompt, c.reference_digest) for id, c in cases.items()]),
         tasks=list(tasks.values()),
         race=stored.race if stored else None,
+        rollouts=bool(stored and stored.rollouts),
     )
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -75,6 +75,7 @@ class Manifest(BaseModel):
     data_digest: str  # Of every available task's id, prompt and reference.
     tasks: list[PlannedTask]
     race: Race | None = None
+    rollouts: bool = False  # A trainer's pool. It has no plan: a task is run as often as asked.
 
     @model_validator(mode="after")
     def _with_lasting_caveats(self) -> Self:
@@ -93,6 +94,16 @@ class Manifest(BaseModel):
     def trials(self) -> Iterator[TrialKey]:
         epochs = range(1, self.settings.epochs + 1)
         return ((task.id, epoch) for epoch in epochs for task in self.tasks)
+
+    def epochs_by_task(self, history: History) -> dict[str, Sequence[int]]:
+        """Those that are planned. Of a pool, those that are in the folder."""
+        if not self.rollouts:
+            epochs = range(1, self.settings.epochs + 1)
+            return {task.id: epochs for task in self.tasks}
+        found = defaultdict(list)
+        for id, epoch in sorted(history):
+            found[id].append(epoch)
+        return {task.id: found[task.id] for task in self.tasks if task.id in found}
 
 
 def _is_on_unnamed_samples(settings: Json) -> bool:

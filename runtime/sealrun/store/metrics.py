@@ -22,6 +22,10 @@ CUT_SHORT_CAVEAT = (
     "Under --until-decided, only some tasks were run, so this is not the benchmark's score. "
     "For that, resume with --no-until-decided."
 )
+ROLLOUTS_CAVEAT = (
+    "These are a trainer's rollouts, on tasks that it chose and weights that may have changed, so "
+    "they give no score. The figures cover those that are still in the folder."
+)
 
 
 class OwnMetrics(Protocol):
@@ -107,6 +111,10 @@ def range_text(ends: Sequence[float], form: str = ".1%") -> str:
 
 def headline(figures: Json, form: str = ".1%") -> str:
     """The score in words. It is never one bare figure while trials are unscored or to do."""
+    if figures.get("rollouts"):
+        mean = figures["score_of_scored"]
+        reward = "" if mean is None else f", with a mean reward of {mean:.3g}"
+        return f"none, as these are a trainer's rollouts{reward}"
     if ends := figures["score_range"]:
         so_far = figures["score_of_scored"]
         if figures["score"] is None and so_far is not None:
@@ -152,6 +160,9 @@ def result_line(attempt: Attempt, run_is_live: bool = False) -> Json:
 
 def latest_attempts(manifest: Manifest, history: History) -> list[Attempt]:
     """One score never mixes two scorers: during a change, the old verdicts are withheld."""
+    if manifest.rollouts:  # They make up no score.
+        epochs = manifest.epochs_by_task(history)
+        return [history[id, epoch][-1] for id, own in epochs.items() for epoch in own]
     latest = [history[trial][-1] for trial in manifest.trials() if history.get(trial)]
     version = manifest.versions.get("scorer", "1")
     if len({each.result.scorer_version for each in latest if each.result.verdict}) < 2:
@@ -170,11 +181,11 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
     settings = manifest.settings
     results = [attempt.result for attempt in latest_attempts(manifest, history)]
     by_trial = {(result.task_id, result.epoch): result for result in results}
-    epochs = range(1, settings.epochs + 1)
+    epochs = manifest.epochs_by_task(history)
     with_reference = {
-        task.id: [by_trial.get((task.id, epoch)) for epoch in epochs]
+        task.id: [by_trial.get((task.id, epoch)) for epoch in epochs[task.id]]
         for task in manifest.tasks
-        if task.has_reference
+        if task.has_reference and task.id in epochs
     }
     tries = {
         id: [Try(r.score, r.verdict) if r else Try(None) for r in rs]
@@ -201,14 +212,14 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
         ]
         return benchmark.extra_metrics(scores) | benchmark.episode_metrics(episodes)
 
-    trials = len(manifest.tasks) * settings.epochs
+    trials, in_score = sum(map(len, epochs.values())), sum(map(len, tries.values()))
     counts = {
-        "tasks": len(manifest.tasks),
+        "tasks": len(epochs),
         "epochs": settings.epochs,
         "trials": trials,
         "scored": scored,
-        "unscored": len(tries) * settings.epochs - scored,
-        "no_reference": trials - len(tries) * settings.epochs,
+        "unscored": in_score - scored,
+        "no_reference": trials - in_score,
         "not_started": trials - len(results),
         "left": trials - sum(result.status.is_final for result in results),
         "at_attempt_cap": sum(
@@ -226,8 +237,9 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
         "name": settings.name or None,
         "protocol": manifest.protocol.label,
         "metric": manifest.protocol.metric,
-        **score_figures(tries, own_metrics),
+        **score_figures({} if manifest.rollouts else tries, own_metrics),
         "until_decided": settings.until_decided,
+        "rollouts": manifest.rollouts,
         "counts": counts,
         "statuses": dict(Counter(str(result.status) for result in results).most_common()),
         "totals": _totals(results, history),
@@ -239,10 +251,25 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
             *_trial_notes(results),
         ],
     }
+    if manifest.rollouts:
+        return _of_a_pool(metrics, results)
     if not (manifest.is_raced(history) and counts["unscored"]):
         return metrics
     never_run = sum(own.count(None) for own in with_reference.values())
     return _cut_short(metrics | {"counts": counts | {"unscored": counts["unscored"] - never_run}})
+
+
+def _of_a_pool(metrics: Json, results: Sequence[Result]) -> Json:
+    """Nothing is left to do: only the trainer can ask for a task again."""
+    rewards = [result.score for result in results if result.score is not None]
+    epochs = max((result.epoch for result in results), default=0)
+    return metrics | {
+        "score_of_scored": fmean(rewards) if rewards else None,
+        "protocol": f"{metrics['protocol']}; rollouts for training",
+        "counts": metrics["counts"] | {"epochs": epochs, "left": 0, "at_attempt_cap": 0},
+        "breakdown": {},
+        "caveats": [ROLLOUTS_CAVEAT, *metrics["caveats"]],
+    }
 
 
 def _cut_short(metrics: Json) -> Json:

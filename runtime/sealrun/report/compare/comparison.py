@@ -15,7 +15,7 @@ from sealrun.report.compare.figures import Comparison, Leaderboard, Pair, System
 from sealrun.report.runs import RunPaths, StoredRun, read_groups
 from sealrun.store.attempt import Result
 from sealrun.store.folder import holds_run
-from sealrun.store.metrics import score_summary
+from sealrun.store.metrics import headline, score_summary
 from sealrun_eval.paired import PairedTest, holm, paired_test
 
 SIGNIFICANCE = 0.05
@@ -30,7 +30,11 @@ _Scored = dict[str, list[Result]]  # The scored epochs of each task that has any
 def compare_runs(run_paths: RunPaths) -> Comparison:
     """Takes folders of runs or experiments. Raises UserError if they are of unlike benchmarks."""
     groups = read_groups(run_paths, with_baselines=True)
-    _refuse_strays(groups)
+    rated = [runs for runs in groups if not runs[0].manifest.rollouts]
+    for first, *_ in groups:
+        if holds_run(first.given) or not rated:  # In a folder of runs, a pool is passed over.
+            first.require_score()
+    _refuse_strays(groups := rated)
     boards = [leaderboard(runs)[0] for runs in groups]
     are_chosen = all(holds_run(run.given) for runs in groups for run in runs)
     for pair in (pair for board in boards for pair in board.pairs if are_chosen):
@@ -58,7 +62,7 @@ def _refuse_strays(groups: Sequence[Sequence[StoredRun]]) -> None:
 
 def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun]]:
     """Also gives the runs, in the order of its systems."""
-    scored = {run: _scored_results(run) for run in given}
+    scored = {run: {} if run.manifest.rollouts else _scored_results(run) for run in given}
     shared = _shared_tasks(scored)
     summaries = {
         run: score_summary({id: [r.score or 0 for r in own[id]] for id in shared if own})
@@ -101,6 +105,8 @@ def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun
     conclusion = (
         decisions[0].conclusion if is_one_race else board_conclusion(systems, pairs, len(shared))
     )
+    if runs[0].manifest.rollouts:  # It has the board to itself.
+        conclusion = f"The score of {runs[0].name} is {headline(runs[0].metrics)}."
     subject, data = given[0].subject, given[0].data_name
     return Leaderboard(*subject, systems, pairs, len(shared), conclusion, decisions, data), runs
 

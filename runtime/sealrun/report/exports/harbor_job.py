@@ -48,7 +48,7 @@ def write_job(runs: Sequence[StoredRun], folder: Path, name: str) -> list[str]:
     started = sum(len(run.attempts) for run in runs)
     config = {
         "job_name": name,
-        "n_attempts": max(run.settings.epochs for run in runs),
+        "n_attempts": max(1, *(run.metrics["counts"]["epochs"] for run in runs)),
         "n_concurrent_trials": runs[0].settings.concurrency,
         "agents": list({digest(_agent(run)): _agent(run) for run in runs}.values()),
         "datasets": [{"path": source} for source in dict.fromkeys(map(_source, runs))],
@@ -64,7 +64,8 @@ def write_job(runs: Sequence[StoredRun], folder: Path, name: str) -> list[str]:
         "n_total_trials": planned,
         "stats": _statistics(trials) | progress,
     }
-    if is_cut_short := any(run.is_cut_short for run in runs):
+    is_cut_short = any(run.is_cut_short for run in runs)
+    if is_cut_short or any(run.manifest.rollouts for run in runs):
         for evaluation in result["stats"]["evals"].values():
             evaluation["metrics"] = []  # Harbor would show a mean as the benchmark's score.
     write_json(folder / "result.json", result)

@@ -64,10 +64,11 @@ def _rows(run: StoredRun) -> Iterator[Json]:
         **{f"option.{k}": setting_text(v) for k, v in run.shareable(settings.options).items()},
     }
     latest = {(each.header.task_id, each.header.epoch): each for each in run.attempts}
+    epochs = manifest.epochs_by_task(run.history)
     for task in manifest.tasks:
         of_task = {"task_id": task.id, "has_reference": task.has_reference}
         tags = {f"tag.{name}": value for name, value in task.tags.items()}
-        for epoch in range(1, settings.epochs + 1):
+        for epoch in epochs[task.id]:
             attempts = run.history.get((task.id, epoch), [])
             outcome = (
                 _outcome(run, latest[task.id, epoch]) if attempts else {"status": "not_started"}

@@ -59,7 +59,7 @@ def _in_order(folders: Sequence[RunFolder]) -> list[Shard]:
     shards = [(folder, folder.read_manifest()) for folder in folders]
     by_index: dict[int, Shard] = {}
     for folder, manifest in shards:
-        if not manifest.settings.shard:
+        if manifest.rollouts or not manifest.settings.shard:
             raise UserError(f"{folder.path} was not run with --shard, so it cannot be merged.")
         if changes := identity_changes(_shared(shards[0][1]), _shared(manifest)):
             lines = [

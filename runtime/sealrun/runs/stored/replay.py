@@ -85,6 +85,7 @@ class _Replay:
             settings = plan.manifest.settings.model_copy(update={"until_decided": True})
             raced = {"race": stored.race, "settings": settings, "tasks": stored.tasks}
             plan = replace(plan, manifest=plan.manifest.model_copy(update=raced))
+        plan.manifest.rollouts = stored.rollouts
         self.plan = with_versions_of(plan, stored)
         self.changes = identity_changes(stored.identity, self.plan.manifest.identity)
 
