@@ -25,6 +25,7 @@ class Control:
         self.needs_fixing = False  # The halt was for bad settings, not for a spent budget.
         self.interruption = Stop()
         self.halting = self.interruption.child()
+        self.hanging_up = Stop()  # Cuts the calls in flight, whose replies nobody will ever use.
         self._changed = threading.Condition()
         self._reserved: list[float] = []
 

@@ -62,11 +62,12 @@ def prepare(plan: Plan, find_provider: FindProvider | None, control: Control) ->
 class Run:
     """A prepared plan at work in a folder whose lock the caller holds. Only its history grows."""
 
-    def __init__(self, prepared: Prepared, folder: RunFolder) -> None:
+    def __init__(self, prepared: Prepared, folder: RunFolder, lists_results: bool = True) -> None:
         self.plan = prepared.plan
         self.manifest = prepared.manifest
         self.folder = folder
         self.history = dict(prepared.plan.history)
+        self._lists_results = lists_results
         self._setup = prepared.setup
         self._loaded = prepared.plan.loaded
         self._control = prepared.setup.control
@@ -81,7 +82,7 @@ class Run:
         result = scored(self._loaded.benchmark, job.case, attempt, timeout, judge)
         if result != attempt.result:
             attempt.save(result)
-        if not job.only_score:
+        if self._lists_results and not job.only_score:
             with self._lock:
                 append_line(self.folder.path / RESULTS_FILE, result_line(attempt))
         return attempt

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
-from sealrun.core.control import in_background
+from sealrun.core.control import Value, in_background
 from sealrun.runs.execute import Run
 from sealrun.runs.plan import Job
 from sealrun.store.attempt import Attempt
@@ -16,15 +18,18 @@ class Pool:
     def __init__(self, size: int, began: Callable[[Run, Attempt], None]) -> None:
         self.size = size
         self._began = began
-        self._waiting: SimpleQueue[tuple[Run, Job, Future[Attempt]] | None] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._workers: list[Future[None]] = []
 
     def submit(self, run: Run, job: Job) -> Future[Attempt]:
         """Jobs begin in this order. One that has not begun can be cancelled."""
+        return self.call(partial(run.execute, job, self._began))
+
+    def call(self, work: Callable[[], Value]) -> Future[Value]:
         if len(self._workers) < self.size:
             self._workers.append(in_background(self._work))
-        future: Future[Attempt] = Future()
-        self._waiting.put((run, job, future))
+        future: Future[Value] = Future()
+        self._waiting.put((work, future))
         return future
 
     def close(self, patience: float) -> None:
@@ -34,9 +39,9 @@ class Pool:
         wait(self._workers, patience)
 
     def _work(self) -> None:
-        for run, job, future in iter(self._waiting.get, None):
+        for work, future in iter(self._waiting.get, None):
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(run.execute(job, self._began))
+                    future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)

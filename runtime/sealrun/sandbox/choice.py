@@ -95,6 +95,10 @@ class _ChosenOnFirstUse(Backend):
     def lacks(self) -> Collection[Need]:
         return self._choose().lacks
 
+    def clear(self) -> None:
+        if self._chosen:
+            self._chosen.clear()
+
     def close(self) -> None:
         if self._chosen:
             self._chosen.close()

@@ -28,6 +28,10 @@ from sealrun.store.events import EventLog
 from sealrun.store.record import CallWriter, RecordedReplies, Request
 
 FindProvider = Callable[[ModelSettings], Provider]
+# Changes a call of the agent's on its way out. The record keeps the request, and so its key.
+Steer = Callable[
+    [ModelSettings, Request, Native | None], tuple[ModelSettings, Request, Native | None]
+]
 
 MAX_MALFORMED_IN_A_ROW = 3
 MAX_OVERFLOWS_IN_A_ROW = 4
@@ -58,6 +62,7 @@ class Meter:
         recorded: RecordedReplies,
         volatile: Sequence[str] = (),  # As in Harness.
         survives_overflow: bool = False,  # The same.
+        steer: Steer | None = None,
     ) -> None:
         self.malformed_tool_calls = 0
         self.cut_replies = 0
@@ -71,7 +76,8 @@ class Meter:
         self._control = control
         self._roles = {AGENT: Role(AGENT, Budget(limits), clock)}
         self._is_over = False
-        self._closing = Stop()
+        self._closing = control.hanging_up.child()
+        self._steer = steer
         self._find_provider = find_provider
         self._recorded = recorded
         self._volatile = volatile
@@ -208,6 +214,9 @@ class Meter:
     ) -> Json:
         role.require_going()
         is_agent, estimate, find = role.name == AGENT, Estimate(request.body), self._find_provider
+        live = request
+        if is_agent and self._steer:
+            model, live, native = self._steer(model, request, native)
         with role.budget.turn(
             lambda: estimate.claim(find(model)) if find else Claim(), role.ending
         ):
@@ -227,7 +236,7 @@ class Meter:
                 sender = Sender(
                     role, provider, self._control, estimate, self._writer, number, self._closing
                 )
-                ending = LiveCall(sender, lessons, request, native).run()
+                ending = LiveCall(sender, lessons, live, native).run()
             role.budget.add(usage := Usage.model_validate(ending.get("usage") or {}))
         counted = self._count(request, ending, usage) if is_agent else []
         notes = [*ending.get("notes", ()), *counted]

@@ -1,6 +1,5 @@
 """What every try at a provider goes through: it waits until it may be sent, and is billed."""
 
-import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from sealrun.core.usage import Usage
 from sealrun.gateway.apis.usage import read_usage
 from sealrun.gateway.meter.budgets import Estimate
 from sealrun.gateway.meter.roles import AGENT, Role
-from sealrun.gateway.provider.provider import Provider
+from sealrun.gateway.provider.provider import JITTER, Provider
 from sealrun.store.record import CallWriter
 
 DOUBTFUL_TRIES = 3
@@ -55,7 +54,7 @@ class Sender:
             self.require_open()
             if wait := provider.seconds_until_calm():
                 # Jittered, so that the waiting trials do not all come back at once.
-                stop.wait(wait * random.uniform(1, 1.1))
+                stop.wait(wait * JITTER.uniform(1, 1.1))
                 continue
             dollars = control.reserve(lambda: self.estimate.claim(provider).dollars, stop)
             if dollars is not None:

@@ -6,7 +6,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -38,6 +38,7 @@ REPLY_BYTES, BYTES_PER_TOKEN = 8 << 20, 512
 UNLIMITED_TOKENS = 400_000  # Allowed for, where no output limit is sent.
 FAILED_TASKS_TO_STOP = 5
 UNTIMED_THOUGHT_SECONDS = 3600.0  # For a caller with no time limit, such as a judge.
+JITTER = random.Random()  # Our own, since the shared one may be a seeded program's.
 _KEY_REFUSED = (401, 403)
 _Fetched = tuple[int, Mapping[str, str], Json]  # A reply's status, headers and body.
 
@@ -187,7 +188,7 @@ class Provider:
 
     def back_off(self, failed_tries: int, retry_after: float | None) -> None:
         delay = min(self.retry.max_delay, self.retry.first_delay * 2 ** min(failed_tries - 1, 30))
-        delay = max(delay * random.uniform(0.5, 1), min(retry_after or 0, MAX_RETRY_AFTER))
+        delay = max(delay * JITTER.uniform(0.5, 1), min(retry_after or 0, MAX_RETRY_AFTER))
         with self._lock:
             self._calm_at = max(self._calm_at, time.monotonic() + delay)
 
@@ -225,9 +226,10 @@ class Providers(ExitStack):
         self._script = script  # Of the bundled model.
         self._lock = threading.Lock()
         self._by_model: dict[str, Provider] = {}
+        self.callback(self.keep_only, ())
 
     def find(self, model: ModelSettings) -> Provider:
-        key = model.model_dump_json()
+        key = _client_key(model)
         with self._lock:
             if key not in self._by_model:
                 if model.name == SCRIPTED_MODEL and model.base_url == OPENAI_URL:
@@ -235,8 +237,17 @@ class Providers(ExitStack):
                     local = {"base_url": bundled, "api_key_env": None, "api": "chat"}
                     model = model.model_copy(update=local)
                 self._by_model[key] = Provider(model, self._retry)
-                self.callback(self._by_model[key].close)
             return self._by_model[key]
+
+    def keep_only(self, models: Iterable[ModelSettings]) -> None:
+        """Closes the other clients. Their calls in flight go on."""
+        with self._lock:
+            for key in self._by_model.keys() - set(map(_client_key, models)):
+                self._by_model.pop(key).close()
+
+
+def _client_key(model: ModelSettings) -> str:
+    return model.model_dump_json(exclude={"weights"})
 
 
 def _object(value: object) -> Json:

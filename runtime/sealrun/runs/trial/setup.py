@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sealrun.benchmarks.base import AGENT, AgentStep, Task, Terms
 from sealrun.core.control import Control
-from sealrun.gateway.meter.meter import FindProvider
+from sealrun.gateway.meter.meter import FindProvider, Steer
 from sealrun.network.policy import Policy
 from sealrun.runs.load import Loaded
 from sealrun.runs.trial.environment import Environment
@@ -20,6 +20,7 @@ class TrialSetup:
     control: Control
     # How `runtime shell` gets in beside the agent.
     adapt: Callable[[AgentStep, Spec], AgentStep] = lambda step, spec: step
+    steer: Steer | None = None  # How a pool of rollouts follows its trainer's weights.
 
     def usual_terms(self, task: Task) -> Terms:
         settings = self.loaded.settings

@@ -49,6 +49,7 @@ def run_trial(
         recorded,
         loaded.harness.volatile,
         loaded.harness.survives_overflow,
+        setup.steer,
     )
     task_models = TaskModels(meter, loaded.models)
     context = TrialContext(

@@ -7,6 +7,7 @@ from sealrun.core.stop import NEVER, Stop
 from sealrun.sandbox.backend import Backend, Sandbox, Spec
 from sealrun.sandbox.docker.engine import Engine, connect
 from sealrun.sandbox.docker.images.library import DockerImages
+from sealrun.sandbox.docker.running import reaper
 from sealrun.sandbox.docker.running.container import DockerSandbox
 from sealrun.sandbox.folders import sweep_scratch
 from sealrun.sandbox.images.library import Images
@@ -39,3 +40,7 @@ class DockerBackend(Backend):
 
     def place(self, spec: Spec, stop: Stop = NEVER) -> AbstractContextManager[Sandbox]:
         return nullcontext(DockerSandbox(self.engine, spec))
+
+    def clear(self) -> None:
+        if self._engine:
+            reaper.remove_own(self._engine)

@@ -3,7 +3,8 @@
 import os
 import resource
 import socket
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from typing import Any
 
 import docker
@@ -48,6 +49,7 @@ class Engine:
     is_podman: bool = False
     dropped_limits: tuple[str, ...] = ()  # It accepts these, and sets none of them.
     can_skip_networking: bool = False
+    client_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def ulimits(self) -> list[Ulimit]:
         """Podman's own defaults can be more than the machine allows, and then nothing starts."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 HOST_LABEL = "sealrun.host"
 PID_LABEL = "sealrun.pid"
+CLIENT_LABEL = "sealrun.client"  # One process may hold several back ends.
 
 _lock = threading.Lock()
 _watched: set[str] = set()
@@ -37,7 +38,7 @@ def owner_labels(engine: "Engine") -> dict[str, str]:
         if engine.url not in _swept:
             _swept.add(engine.url)
             sweep(engine)
-    return {HOST_LABEL: _this_host(), PID_LABEL: str(os.getpid())}
+    return {HOST_LABEL: _this_host(), PID_LABEL: str(os.getpid()), CLIENT_LABEL: engine.client_id}
 
 
 def sweep(engine: "Engine", pid: int | None = None) -> bool:
@@ -63,6 +64,17 @@ def sweep(engine: "Engine", pid: int | None = None) -> bool:
 def remove(engine: "Engine", container: str) -> None:
     with suppress(OSError):  # Already going, or the engine is down and the next sweep gets it.
         engine.api.remove_container(container, force=True, v=True)
+
+
+def remove_own(engine: "Engine") -> None:
+    """The containers that were made through this client. Waits until they are gone."""
+    with suppress(OSError):
+        own = engine.api.containers(
+            all=True, filters={"label": f"{CLIENT_LABEL}={engine.client_id}"}
+        )
+        for entry in own:
+            remove(engine, entry["Id"])
+        _await_removal(engine, [entry["Id"] for entry in own])
 
 
 def remove_image(engine: "Engine", image: str, containers: list[str]) -> None:
