@@ -40,6 +40,7 @@ class Assignment:
     chosen: Collection[str] = ()
     is_at_openai: bool = False  # Responses calls reach OpenAI's own service, untranslated.
     mcp_servers: Sequence[str] = ()  # Their names. `bridge.addresses` says where they are.
+    is_answer_printed: bool = False  # Then the briefing asks for no file.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class ContainerHarness(Harness):
     skills_folder: str | None = None  # Where it finds skills. None: the prompt lists them.
     skills_environment: Mapping[str, str] = {}  # Set only in a run with skills.
     takes_mcp_servers: bool = False  # Else the prompt names a command that calls their tools.
+    prints_answer: bool = False  # Its standard output takes the place of that file.
 
     @property
     def label(self) -> str:

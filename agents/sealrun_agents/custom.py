@@ -4,20 +4,29 @@ import json
 import re
 import shlex
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sealrun_agents import bridge
-from sealrun_agents.base import NODE, PAYLOAD_FOLDER, Assignment, ContainerHarness, Json, Launch
+from sealrun_agents.base import (
+    NODE,
+    PAYLOAD_FOLDER,
+    Assignment,
+    ContainerHarness,
+    Json,
+    Launch,
+    Payload,
+)
 from sealrun_agents.folders import files_digest, read_folder
 from sealrun_agents.mcp_servers import McpServer, UsersServers
 from sealrun_agents.program import (
     DUMMY_KEY,
     HOME,
+    PRINTING,
     PROMPT_FILE,
     SHARED_PROMPTS,
     briefed_launch,
@@ -83,6 +92,7 @@ class Entry(BaseModel):
     version: str | None = None
     # These count towards a run's identity by what they lead to, if anything.
     npm: Annotated[list[Text], OneOrMore] = Field(default=[], exclude=True)
+    answer: Annotated[Literal["file", "stdout"], AnyCase] = Field(default="file", exclude=True)
     mcp_servers: UsersServers = Field(default=(), exclude=True)
     files: Path | None = Field(default=None, exclude=True)
     folder: Path = Field(default=Path(), exclude=True)  # Where relative paths start.
@@ -95,16 +105,29 @@ def checked_name(name: str) -> str:
     return name.lower()
 
 
+class Brought(NamedTuple):
+    """What an entry's paths lead to."""
+
+    files: Mapping[str, bytes]
+    pip: Payload
+    npm: Payload
+
+
 class CustomHarness(ContainerHarness):
-    def __init__(self, name: str, options: Json) -> None:
-        self.name = checked_name(name)
+    def __init__(self, name: str, options: Json, kept: Brought | None = None) -> None:
+        """With `kept`, no file is read."""
+        self.name, self.options = checked_name(name), options
         self.entry = entry = _validated(name, options)
         command = options["command"]
         self._as_written = command if isinstance(command, str) else shlex.join(entry.command)
-        self.files_root = entry.files and entry.folder / entry.files.expanduser()
+        self.files_root = None if kept else entry.files and entry.folder / entry.files.expanduser()
         # Read once, so that an edit during a run changes none of its trials.
-        self.files = read_folder(self.files_root) if self.files_root else {}
-        pip, npm = pip_payload(entry.pip, entry.folder), npm_payload(entry.npm, entry.folder)
+        self.brought = kept or Brought(
+            read_folder(self.files_root) if self.files_root else {},
+            pip_payload(entry.pip, entry.folder),
+            npm_payload(entry.npm, entry.folder),
+        )
+        self.files, pip, npm = self.brought
         needs_node = entry.command[0] == "node" and not entry.image
         pip = replace(pip, then=npm if entry.npm or needs_node else None)
         self.payload = pip if entry.pip else pip.then
@@ -113,6 +136,8 @@ class CustomHarness(ContainerHarness):
             self.image = str((entry.folder / entry.image).absolute())
 
         self.prompts = [*SHARED_PROMPTS, json.dumps(entry.model_dump(), sort_keys=True)]
+        self.prints_answer = entry.answer == "stdout"
+        self.prompts += [PRINTING] * self.prints_answer
         self.version = entry.version or " ".join(entry.pip) or "unversioned"
         if self.files or entry.npm or pip.sources or list(pip.packages) != entry.pip:
             packages = json.dumps([pip.packages, npm.packages])
@@ -133,6 +158,7 @@ class CustomHarness(ContainerHarness):
         return f"{self.name} (`{textwrap.shorten(self._as_written, 300)}`)"
 
     def launch(self, assignment: Assignment) -> Launch:
+        assignment = replace(assignment, is_answer_printed=self.prints_answer)
         url_variable, key_variable, url_ending = CLIENTS[self.entry.protocol]
         values = {
             "prompt": briefing(assignment),

@@ -3,14 +3,50 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 5000
 _MADE_BY_TOOLS = ("__pycache__", "node_modules", ".egg-info")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _RUN_MARKERS = ("experiment.json", "grid.json")  # A run holds answers.
+
+
+class Origin(NamedTuple):
+    path: Path
+    root: Path | None  # The folder in which it was found. None: it was named itself.
+
+    @property
+    def is_linked_in(self) -> bool:
+        """What it holds lies outside the folder, or is hidden there."""
+        if not self.root:
+            return False
+        inner = Path(os.path.relpath(self.path.resolve(), self.root.resolve()))
+        return any(part.startswith(".") for part in inner.parts)
+
+
+_origins: ContextVar[dict[bytes, Origin]] = ContextVar("origins")
+
+
+@contextmanager
+def noting_origins() -> Iterator[Mapping[bytes, Origin]]:
+    """Where each file that is read meanwhile came from. By content, since its name may change."""
+    token = _origins.set({})
+    try:
+        yield _origins.get()
+    finally:
+        _origins.reset(token)
+
+
+def read_file(path: Path, root: Path | None) -> bytes:
+    content, origins = path.read_bytes(), _origins.get({})
+    if content not in origins or origins[content].is_linked_in:
+        origins[content] = Origin(path, root)
+    return content
 
 
 def read_folder(root: Path) -> dict[str, bytes]:
@@ -25,7 +61,7 @@ def read_folder(root: Path) -> dict[str, bytes]:
         for path in filter(Path.is_file, paths):
             size += path.stat().st_size
             if size <= MAX_BYTES:
-                files[path.relative_to(root).as_posix()] = path.read_bytes()
+                files[path.relative_to(root).as_posix()] = read_file(path, root)
         count += len(paths) + len(folders)
         if size > MAX_BYTES or count > MAX_FILES:
             raise ValueError(

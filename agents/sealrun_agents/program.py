@@ -37,6 +37,12 @@ HANDING_IN = {
 }
 # Apart from those, which are part of the fingerprint of every stored run.
 LEAVING_STATE = "When the task is done, stop. Only the state of this machine is checked."
+PRINTING = "Your last message is handed in as it is. Let it be {what}, and write no answer file."
+PRINTED = {
+    "file": "just the content of the result",
+    "text": "your final answer",
+    "code": "the complete source code",
+}
 TASK_TOOLS = "This task has tools of its own: {names}."
 SHARED_PROMPTS = (BRIEFING, TASK_TOOLS, *HANDING_IN.values())
 _FIELD = re.compile(r"\{(\w+)\}")
@@ -53,6 +59,8 @@ def briefing(assignment: Assignment) -> str:
     handing_in = HANDING_IN.get(assignment.answer_kind, LEAVING_STATE).format(
         path=assignment.answer_path
     )
+    if assignment.is_answer_printed and assignment.answer_kind in PRINTED:
+        handing_in = PRINTING.format(what=PRINTED[assignment.answer_kind])
     if names := ", ".join(tool["name"] for tool in assignment.task_tools):
         handing_in += "\n" + TASK_TOOLS.format(names=names)
     template = BRIEFING_ELSEWHERE if assignment.surroundings else BRIEFING

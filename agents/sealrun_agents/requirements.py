@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sealrun_agents.base import SOURCES_FOLDER, Payload
-from sealrun_agents.folders import MAX_BYTES, read_folder
+from sealrun_agents.folders import MAX_BYTES, read_file, read_folder
 
 MAX_NESTING = 10
 _WITH_A_PATH = re.compile(r"-[rcef]|--(requirement|constraint|editable|find-links)\b")
@@ -86,4 +86,4 @@ def _read(path: Path) -> bytes:
         raise ValueError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is over {MAX_BYTES >> 20} MiB. Name it by an index or a URL.")
-    return path.read_bytes()
+    return read_file(path, path.parent)

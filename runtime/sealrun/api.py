@@ -86,9 +86,10 @@ def replay(
     data: AnyPath | None = None,
     watcher: Watcher | None = None,
     sandbox: str | None = None,
+    trust_code: bool = False,
 ) -> Report:
-    backend = open_backend(sandbox=sandbox)
-    return replay_run(Path(source).expanduser(), _path(run_dir), _path(data), backend, watcher)
+    backend, folder = open_backend(sandbox=sandbox), Path(source).expanduser()
+    return replay_run(folder, _path(run_dir), _path(data), backend, watcher, trust_code)
 
 
 def merge(shards: Sequence[AnyPath], run_dir: AnyPath | None = None) -> Report:

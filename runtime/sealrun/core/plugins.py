@@ -22,10 +22,12 @@ from types import ModuleType
 
 from sealrun.core.errors import UserError
 from sealrun.core.text import digest
+from sealrun_agents.folders import read_folder
 
 PROMPT_ENDINGS = (".md", ".txt", ".j2", ".jinja", ".yaml", ".yml")
 
 _SOURCE = re.compile(r"(.+\.py)(?::(\w*)(?:#\d+)?)?", re.IGNORECASE | re.DOTALL)
+_RELATIVE_PATH = re.compile(r"(?:\./)?(?:\w[\w .-]{0,79}(?:/|\Z)){1,9}")
 # In this process a given class itself is used: it may be local to a function or to a notebook.
 _GIVEN: dict[str, type] = {}
 _importing: ContextVar[Path | None] = ContextVar("importing", default=None)
@@ -42,11 +44,16 @@ def is_source(name: str) -> bool:
     return name in _GIVEN or bool(_SOURCE.fullmatch(name))
 
 
-def from_source(source: str, base: type) -> Plugin:
-    """The named class, or with no name the file's only complete subclass of `base`."""
+def split_source(source: str) -> tuple[Path, str]:
+    """The file, and the class's name if it is given."""
     match = _SOURCE.fullmatch(source)
     file, name = (match[1], match[2] or "") if match else source.rsplit(":", 1)
-    path = Path(file).expanduser().absolute()
+    return Path(file).expanduser().absolute(), name
+
+
+def from_source(source: str, base: type) -> Plugin:
+    """The named class, or with no name the file's only complete subclass of `base`."""
+    path, name = split_source(source)
     if not (kind := _GIVEN.get(source)):
         kind = _class_in(_import(path), path, name, base)
         source = f"{path}:{name or kind.__name__}"
@@ -173,6 +180,33 @@ def _code_of(path: Path) -> dict[str, bytes]:
     ]
     files = filter(os.path.isfile, [*modules, *named])
     return {os.path.relpath(file, path.parent): file.read_bytes() for file in files}
+
+
+def files_of(path: Path) -> list[Path]:
+    """Its code, then the other files beside it that this names, alone or by their folder."""
+    files = [path.parent / name for name in _code_of(path)]
+    for module in [file for file in files if file.suffix.lower() == ".py"]:
+        for node in ast.walk(ast.parse(module.read_bytes())):
+            files += (file for name in _names_in(node) if (file := module.parent / name).is_file())
+            for folder in (module.parent / name for name in _folders_named_by(node)):
+                with suppress(ValueError):  # It is none, or is too large to be part of an agent.
+                    files += (folder / name for name in read_folder(folder))
+    return list(dict.fromkeys(files))
+
+
+def _names_in(node: ast.AST) -> list[str]:
+    text = node.value if isinstance(node, ast.Constant) else None
+    return [text] if isinstance(text, str) and _RELATIVE_PATH.fullmatch(text) else []
+
+
+def _folders_named_by(node: ast.AST) -> list[str]:
+    """Only where it makes a path: a word such as "data" has many other uses."""
+    match node:
+        case ast.BinOp(op=ast.Div(), right=name):
+            return _names_in(name)
+        case ast.Call(func=ast.Attribute(attr="join" | "joinpath" | "with_name"), args=names):
+            return [text for name in names for text in _names_in(name)]
+    return []
 
 
 def _imported_neighbours(path: Path) -> dict[str, Path]:

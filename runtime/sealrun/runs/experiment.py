@@ -25,6 +25,7 @@ from sealrun.runs.race.source import RaceSource
 from sealrun.runs.report import Report, shortfall
 from sealrun.runs.resume.rules import NO_RETRIES, RetryRequest
 from sealrun.runs.settings.inherited import with_inherited_data
+from sealrun.runs.stored.loading import load_for_scoring
 from sealrun.runs.trial.told import goes_by_a_default_window
 from sealrun.runs.watcher import Watcher
 from sealrun.runs.work import JobSource, work_through
@@ -147,7 +148,8 @@ def rescore(path: Path, data: Path | None, backend: Backend, watcher: Watcher | 
         for folder in run_folders(path):
             settings = folder.read_manifest().settings
             stack.enter_context(locked(folder.path))
-            loaded = load(settings.model_copy(update={"data": data or settings.data}), backend)
+            settings = settings.model_copy(update={"data": data or settings.data})
+            loaded = load_for_scoring(folder, settings, backend)
             stack.callback(loaded.benchmark.close)
             runs.append(Run(prepare(plan_scoring(loaded, folder), None, control), folder))
         return work_through(path, runs, control, watcher or Watcher())

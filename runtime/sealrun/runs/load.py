@@ -23,12 +23,15 @@ from sealrun.core.settings.schema import (
 )
 from sealrun.core.settings.side_models import SideModels, own_settings
 from sealrun.runs.agent.extras import Extras
-from sealrun.runs.agent.own_harness import settle_harness
+from sealrun.runs.agent.keeping import keep, kept_extras, kept_harness, kept_image
+from sealrun.runs.agent.own_harness import NotRun, settle_harness
 from sealrun.runs.agent.own_image import OwnImage, own_image
 from sealrun.runs.scoring.judging import check_judge, scorer_version
 from sealrun.sandbox.backend import Backend
+from sealrun.store.kept_agent import KeptAgent
 from sealrun_agents.base import Harness
 from sealrun_agents.custom import CustomHarness
+from sealrun_agents.folders import noting_origins
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Loaded:
     extras: Extras
     own_image: OwnImage | None
     models: SideModels
+    kept: KeptAgent | None = None  # What the run's folder is to hold of the user's agent.
 
     @property
     def judge(self) -> ModelSettings | None:
@@ -53,11 +57,37 @@ class Loaded:
         return scorer_version(self.benchmark, self.judge)
 
 
-def load(settings: RunSettings, backend: Backend) -> Loaded:
-    """Reads all the data, so that bad input fails before a folder is made."""
-    harness, harness_options = settle_harness(settings.harness, settings.harness_options)
+def load(settings: RunSettings, backend: Backend, kept: KeptAgent | None = None) -> Loaded:
+    """Reads all the data, so that bad input fails before a folder is made.
+
+    With `kept`, the agent is that copy, and not what the settings' paths lead to.
+    """
+    if kept:
+        harness = kept_harness(kept, settings)
+        loaded = _with_benchmark(settings, backend, harness, kept_extras(kept, settings, harness))
+        return replace(loaded, own_image=kept_image(kept), kept=kept)
+    with noting_origins() as origins:
+        harness, options = settle_harness(settings.harness, settings.harness_options)
+        settings = settings.model_copy(update={"harness_options": options})
+        loaded = _with_benchmark(settings, backend, harness, Extras.read(settings, harness))
+        image = _placed(loaded.settings.image or harness.image)
+        built = own_image(image, loaded.benchmark.image) if image else None
+    kept = keep(loaded.settings, harness, loaded.extras, built, origins)
+    return replace(loaded, own_image=built, kept=kept)
+
+
+def load_without_agent(settings: RunSettings, backend: Backend) -> Loaded:
+    """For scoring, which reads and runs nothing of the user's agent."""
+    name, options = settings.harness, settings.harness_options
+    is_users = options.keys() & {"file", "command"}
+    harness = NotRun(name) if is_users else settle_harness(name, options)[0]
+    return _with_benchmark(settings, backend, harness, Extras())
+
+
+def _with_benchmark(
+    settings: RunSettings, backend: Backend, harness: Harness, extras: Extras
+) -> Loaded:
     settings = _with_defaults_of(harness, settings)
-    extras = Extras.read(settings, harness)
     benchmark = open_named(
         _source(settings),
         settings.data,
@@ -74,11 +104,6 @@ def load(settings: RunSettings, backend: Backend) -> Loaded:
     check_judge(benchmark, judge, settings.max_run_cost is not None)
     if isinstance(harness, CustomHarness):
         _keep_references_away(benchmark, harness.files_root, harness.files)
-    image = settings.image or harness.image
-    if isinstance(image, ImageSettings):
-        image = image.model_copy(update={"folder": image.folder.absolute()})
-    elif image:
-        image = anchored({"image": image}, Path())["image"]
     settled = {
         "benchmark": benchmark.name,
         "benchmark_source": benchmark.opened_for.source,
@@ -88,16 +113,20 @@ def load(settings: RunSettings, backend: Backend) -> Loaded:
         "split": benchmark.split,
         "options": benchmark.options,
         "harness": harness.name,
-        "harness_options": harness_options,
-        "image": settings.image and image,
+        "image": _placed(settings.image),
         "system_prompt": settings.system_prompt and settings.system_prompt.expanduser().absolute(),
         "skills": settings.skills and settings.skills.expanduser().absolute(),
         "baseline": settings.baseline and settings.baseline.expanduser().absolute(),
         "model": _settled_model(settings.model),
     }
-    built = own_image(image, benchmark.image) if image else None
     settings = settings.model_copy(update=settled)
-    return Loaded(settings, benchmark, cases, harness, backend, extras, built, models)
+    return Loaded(settings, benchmark, cases, harness, backend, extras, None, models)
+
+
+def _placed(image: str | ImageSettings | None) -> str | ImageSettings | None:
+    if isinstance(image, ImageSettings):
+        return image.model_copy(update={"folder": image.folder.absolute()})
+    return image and str(anchored({"image": image}, Path())["image"])
 
 
 def _with_defaults_of(harness: Harness, settings: RunSettings) -> RunSettings:

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from sealrun.core.control import Control
 from sealrun.core.errors import UserError, system_problem
 from sealrun.report.compare.decisions import read_decisions
+from sealrun.runs.agent.trust import remember
 from sealrun.runs.execute import Run
 from sealrun.runs.open_files import trials_that_fit
 from sealrun.runs.plan import Job
@@ -54,6 +55,9 @@ def work_through(
     source = make_source(runs)
     for run in runs:
         run.folder.write_manifest(run.manifest)
+        if kept := run.plan.loaded.kept:
+            kept.write(run.folder.path)
+            remember(kept.index)
         run.folder.remove_leftovers(run.history)
     size = trials_that_fit(min(runs[0].plan.loaded.settings.concurrency, source.count))
     try:

@@ -25,6 +25,10 @@ BenchmarkOptions = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the benchmark.")
 ]
 
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Let the run's stored code run outside a sandbox.")
+]
+
 FAIL_UNDER = "Exit with 3 if the score is under this: 0.8, or 80%."
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sealrun.cli.commands.flags import AGENT, DATA, Group, with_flags
+from sealrun.cli.commands.flags import AGENT, DATA, Group, TrustCode, with_flags
 from sealrun.cli.commands.running import Config
 from sealrun.cli.display.terminal import signs_of_life
 from sealrun.core.aliases import Raw
@@ -38,6 +38,7 @@ def shell(
     ] = None,
     epoch: Annotated[int, typer.Option(min=1, help="With a run: which try at the task.")] = 1,
     config: Config = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Open a shell in a task's sandbox, or where a run's agent stood at a turn. Needs no key."""
     from sealrun.cli.display.results import note
@@ -58,7 +59,9 @@ def shell(
         if alone:
             opened = shell_in_task(alone, backend)
         else:
-            opened = shell_in_run(run, (str(task), epoch), turn, flags, backend, TurnByTurn())
+            opened = shell_in_run(
+                run, (str(task), epoch), turn, flags, backend, TurnByTurn(), trust_code
+            )
         with opened as terminal:
             signs_of_life.stop()
             if size := _size():

@@ -35,8 +35,11 @@ class Extras:
     def read(cls, settings: RunSettings, harness: Harness) -> "Extras":
         prompt = _read_prompt(settings.system_prompt) if settings.system_prompt else None
         skills = _read_skills(settings.skills) if settings.skills else ({}, {})
-        servers = {each.name: each for each in (*harness.mcp_servers, *settings.mcp_servers)}
-        return cls(prompt, *skills, list(servers.values()))
+        return cls(prompt, *skills, cls.servers_of(settings, harness))
+
+    @staticmethod
+    def servers_of(settings: RunSettings, harness: Harness) -> list[McpServer]:
+        return list({s.name: s for s in (*harness.mcp_servers, *settings.mcp_servers)}.values())
 
     def identity(self) -> dict[str, str]:
         found = {"system_prompt": digest(self.system_prompt)[:16]} if self.system_prompt else {}

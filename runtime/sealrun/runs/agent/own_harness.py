@@ -8,13 +8,23 @@ from sealrun.core.aliases import Json
 from sealrun.core.errors import UserError
 from sealrun.core.settings.paths import anchored, is_harness_file
 from sealrun.core.settings.yaml_file import read_yaml
-from sealrun_agents.base import Assignment, ContainerHarness, Harness, HostHarness
+from sealrun_agents.base import Assignment, ContainerHarness, Harness, HostHarness, Launch
 from sealrun_agents.custom import CustomHarness, checked_name
 from sealrun_agents.folders import files_digest
 from sealrun_agents.registry import check_options, find_harness, harness_names
 
 ENTRY_POINTS = "sealrun.harnesses"
 _ANY_TASK = Assignment("", "text", "/output/answer.txt", "", "http://gateway", 1, 1, 100, None, 1)
+
+
+class NotRun(ContainerHarness):
+    """Stands for a harness of the user's where answers are only scored."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def launch(self, assignment: Assignment) -> Launch:
+        raise NotImplementedError("Scoring starts no agent.")
 
 
 def all_harness_names() -> list[str]:

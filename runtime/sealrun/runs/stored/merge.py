@@ -18,6 +18,7 @@ from sealrun.store.folder import (
     run_folders,
     run_folders_in,
 )
+from sealrun.store.kept_agent import KeptAgent
 from sealrun.store.summaries import write_summaries
 
 log = logging.getLogger(__name__)
@@ -108,6 +109,9 @@ def _shared(manifest: Manifest) -> dict[str, object]:
 
 
 def _join(shards: Sequence[Shard], target: RunFolder) -> None:
+    # They have one identity, so one agent.
+    if kept := next(filter(None, (KeptAgent.read(folder.path) for folder, _ in shards)), None):
+        kept.write(target.path)
     for folder, manifest in shards:
         for task in manifest.tasks:
             if (source := folder.task_folder(task.id)).is_dir():

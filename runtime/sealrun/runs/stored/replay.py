@@ -11,11 +11,11 @@ from sealrun.core.errors import UserError
 from sealrun.core.statuses import Status
 from sealrun.core.text import printable
 from sealrun.runs.execute import Run, prepare
-from sealrun.runs.load import load
 from sealrun.runs.open_files import raise_open_file_limit
 from sealrun.runs.plan import as_answered, plan_replay, with_versions_of
 from sealrun.runs.report import Report
 from sealrun.runs.resume.identity import identity_changes
+from sealrun.runs.stored.loading import load_stored
 from sealrun.runs.watcher import Watcher
 from sealrun.runs.work import work_through
 from sealrun.sandbox.backend import Backend
@@ -38,7 +38,12 @@ REPLAY_FILE = "replay.json"
 
 
 def replay_run(
-    source: Path, path: Path | None, data: Path | None, backend: Backend, watcher: Watcher | None
+    source: Path,
+    path: Path | None,
+    data: Path | None,
+    backend: Backend,
+    watcher: Watcher | None,
+    trust_code: bool = False,
 ) -> Report:
     """Only trials that the agent finished are replayed. The source folder is not changed."""
     if path:
@@ -46,7 +51,7 @@ def replay_run(
     raise_open_file_limit()
     control = Control()
     with ExitStack() as stack:
-        replays = [_Replay(folder, data, backend) for folder in run_folders(source)]
+        replays = [_Replay(folder, data, backend, trust_code) for folder in run_folders(source)]
         prepared = []
         for replay in replays:
             stack.callback(replay.plan.loaded.benchmark.close)
@@ -66,7 +71,9 @@ def replay_run(
 
 
 class _Replay:
-    def __init__(self, source: RunFolder, data: Path | None, backend: Backend) -> None:
+    def __init__(
+        self, source: RunFolder, data: Path | None, backend: Backend, trust_code: bool
+    ) -> None:
         self.source = source
         stored, history = source.read_manifest(), source.read_history()
         self.originals = {
@@ -78,7 +85,9 @@ class _Replay:
             raise UserError(f"{source.path} has no finished trial to replay. Resume it first.")
         ids = tuple(dict.fromkeys(id for id, _ in self.originals))
         changes = {"data": data or stored.settings.data, "tasks": ids, "limit": None, "shard": None}
-        loaded = load(stored.settings.model_copy(update=changes), backend)
+        loaded = load_stored(
+            source, stored.settings.model_copy(update=changes), backend, trust_code
+        )
         loaded = replace(loaded, cases=as_answered(loaded.cases, stored, history))
         plan = plan_replay(loaded, self.originals, source.path.resolve().name)
         if stored.is_raced(history):  # The same tasks are no fairer a sample the second time.

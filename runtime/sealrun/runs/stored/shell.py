@@ -27,6 +27,7 @@ from sealrun.runs.load import load
 from sealrun.runs.plan import Plan, plan_run, with_versions_of
 from sealrun.runs.replies import Replies
 from sealrun.runs.resume.identity import case_digest, identity_changes
+from sealrun.runs.stored.loading import load_stored
 from sealrun.runs.watcher import Watcher
 from sealrun.sandbox.backend import Backend, Spec
 from sealrun.sandbox.session.stream import SandboxError
@@ -100,6 +101,7 @@ def shell_in_run(
     changes: Json,
     backend: Backend,
     watcher: Watcher,
+    trust_code: bool = False,
 ) -> Iterator[Terminal]:
     """The sandbox once the agent has acted on its reply of that turn. Default: its last."""
     if is_experiment(path):
@@ -112,7 +114,7 @@ def shell_in_run(
         raise UserError(f"{path} has not run task '{id}' in epoch {epoch}. It has run: {some}.")
     calls = _up_to(turn, read_calls(attempts[-1].folder))
     changes = changes | {"tasks": (id,), "limit": None, "shard": None}
-    loaded = load(stored.settings.model_copy(update=changes), backend)
+    loaded = load_stored(folder, stored.settings.model_copy(update=changes), backend, trust_code)
     if not isinstance(loaded.harness, ContainerHarness):
         raise UserError(
             f"The {loaded.harness.name} harness has no sandbox to stand in. For the task's own, "

@@ -17,16 +17,21 @@ from sealrun.runs.trial.setup import TrialSetup
 from sealrun.runs.trial.task_side import TrialTask
 from sealrun.runs.trial.told import what_it_is_told
 from sealrun.sandbox.backend import GATEWAY_URL
+from sealrun.sandbox.guest.frames import LOG_HEAD
 from sealrun.sandbox.session.connections import Serve
 from sealrun.sandbox.session.session import Ended, Program
 from sealrun.store.files import write_atomically
 from sealrun_agents.base import Assignment, ContainerHarness, HostHarness
+from sealrun_agents.custom import CustomHarness
+from sealrun_agents.program import PRINTED
 
 WITH_NETWORK = """\
 You work on your own, in a Linux container. Through the proxy that its environment names, it \
 reaches only: {reach}.
 /workspace is read-only; you can write to /tmp, /output and your home folder."""
 NO_NETWORK_IN_NOTES = " There is no network, so nothing can be installed."
+IF_IT_PRINTS = "If what the agent printed is its answer, put `answer: stdout` in its agent.yaml"
+MAX_PRINTED_BYTES = LOG_HEAD  # Of more, the middle may be lost.
 
 
 class Agent:
@@ -128,7 +133,7 @@ class Agent:
             return TrialEnded(Status.OUT_OF_MEMORY, reason)
         match harness.ending(ended.exit_code, bytes(ended.stdout)):
             case "finished":
-                return self._loaded.benchmark.handed_in(self._answer)
+                return self._handed_in(harness, assignment, bytes(ended.stdout))
             case "gave_up":
                 reason = "the agent stopped without handing in an answer"
                 return TrialEnded(Status.NO_ANSWER, reason)
@@ -138,6 +143,21 @@ class Agent:
             case "turn_limit":
                 return TrialEnded(Status.TURN_LIMIT, "used all its actions")
         return self._death(last_words(harness.label, ended))
+
+    def _handed_in(
+        self, harness: ContainerHarness, assignment: Assignment, printed: bytes
+    ) -> TrialEnded:
+        could_be_answer = assignment.answer_kind in PRINTED and printed.strip()
+        if could_be_answer and harness.prints_answer and not self._answer.is_dir():
+            if len(printed) > MAX_PRINTED_BYTES:
+                reason = f"the printed answer is over {MAX_PRINTED_BYTES >> 20} MiB"
+                return TrialEnded(Status.INVALID_ANSWER, reason)
+            self.save_answer(printed)
+        ending = self._loaded.benchmark.handed_in(self._answer)
+        could_say_so = isinstance(harness, CustomHarness) and not harness.prints_answer
+        if could_be_answer and could_say_so and ending.status is Status.NO_ANSWER:
+            return TrialEnded(ending.status, f"{ending.reason}. {IF_IT_PRINTS}")
+        return ending
 
     def _step(self, harness: ContainerHarness, assignment: Assignment) -> AgentStep:
         context, network = self._context, self._terms.network

@@ -30,5 +30,6 @@ def with_true_cause(ending: TrialEnded, clock: Clock, meter: Meter, answer: Path
 
 def _is_mere_working(reply: str, answer: Path) -> bool:
     """An answer that the agent had handed in by other means stands."""
-    is_the_answer = answer.is_file() and answer.read_bytes() == reply.encode(errors="replace")
+    said = reply.encode(errors="replace").strip()  # An agent that prints it adds a line's end.
+    is_the_answer = answer.is_file() and answer.read_bytes().strip() == said
     return is_the_answer and not states_answer(reply)
