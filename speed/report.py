@@ -18,6 +18,8 @@ import sealrun
 from sealrun.core.clock import Clock
 from sealrun.core.settings.schema import OPENAI_URL
 from sealrun.report import write_report
+from sealrun.report.runs import read_runs
+from sealrun.report.viewer.site import run_id
 from sealrun.sandbox.backend import Resources, Spec
 from sealrun.sandbox.docker.backend import DockerBackend
 from sealrun.sandbox.docker.engine import connect
@@ -25,7 +27,7 @@ from sealrun.sandbox.docker.running.container import DockerSandbox
 from sealrun.sandbox.session.session import Program
 from sealrun.store.folder import PlannedTask, RunFolder
 
-VIEWS = {"overview": ".track", "tasks": ".task", "trial&trial=1": ".trial"}
+VIEWS = {"overview": ".track", "tasks": ".task", "trial&task=0&run={run}": ".trial"}
 OPEN_VIEWS = """
 import json, sys
 from playwright.sync_api import sync_playwright
@@ -64,13 +66,14 @@ def multiply(seed: RunFolder, path: Path, tasks: int) -> Path:
     return path
 
 
-def opening_seconds(report: Path) -> list[float]:
+def opening_seconds(report: Path, run: str) -> list[float]:
     engine = connect()
     resources = Resources(memory_bytes=2 << 30, cpus=2, pids=512)
     sandbox = DockerSandbox(
         engine, Spec(DockerBackend(engine).images.ours("browser"), resources, report.parent)
     )
-    outcome = sandbox.run(Program(["python3", "-c", OPEN_VIEWS, json.dumps(VIEWS)]), Clock(600))
+    views = {view.format(run=run): landmark for view, landmark in VIEWS.items()}
+    outcome = sandbox.run(Program(["python3", "-c", OPEN_VIEWS, json.dumps(views)]), Clock(600))
     if outcome.exit_code != 0:
         raise SystemExit(outcome.stderr.decode())
     return [statistics.median(map(float, line.split())) for line in outcome.stdout.splitlines()]
@@ -93,7 +96,8 @@ def main() -> None:
             runs = [multiply(seed, Path(scratch, f"{name}{size}"), size // 2) for name in "ab"]
             started = time.perf_counter()
             report = write_report(runs, Path(scratch, f"report{size}"))
-            seconds = [time.perf_counter() - started, *opening_seconds(report)]
+            seconds = [time.perf_counter() - started]
+            seconds += opening_seconds(report, run_id(read_runs(runs[0])[0]))
             smallest = smallest or seconds
             cells = (f"{s:.2f} s ({s / b:.1f}x)" for s, b in zip(seconds, smallest, strict=True))
             print(f"| {size:,} | {' | '.join(cells)} |", flush=True)

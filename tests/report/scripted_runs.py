@@ -47,6 +47,12 @@ def data_of(page, name="data"):
     return json.loads(json.loads(script.partition(", ")[2].removesuffix(");\n")))
 
 
+def trial_of(page, task=0):
+    """The first trial of the task at that place in the report."""
+    [board] = data_of(page)["boards"]
+    return data_of(page, f"trials/{board['systems'][0]['id']}/{board['tasks'][task]['key']}-1")
+
+
 class Moded(Benchmark):
     """As ComponentBench does, tags each task with an option. Every prompt has the same rules."""
 

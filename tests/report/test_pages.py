@@ -98,7 +98,7 @@ def test_tags_filters_and_sides_belong_to_one_system(engine, modes, endings, tmp
             box = row.locator(part).bounding_box()
             assert 0 <= box["x"] < box["x"] + box["width"] <= 390
 
-        page.get_by_label("Benchmark").select_option("1")
+        page.get_by_label("Benchmark").select_option(index=1)
         page.get_by_role("link", name="1 not started").click()
         expect(page.get_by_role("img", name="epoch 1: not started")).to_have_count(1)
         page.get_by_label("Outcome").select_option("crashed")
@@ -142,8 +142,9 @@ def test_hostile_text_pictures_and_every_width(engine, hostile_runs, tmp_path):
         for picture, width in zip(trial.locator(".turn img").all(), (31, 32), strict=True):
             picture.scroll_into_view_if_needed()
             expect(picture).to_have_js_property("naturalWidth", width)
-        for button, width in (("Next step", 200), ("Next step", 200), ("Previous step", 100)):
+        for button, width in (("Next step", 200), ("Previous step", 100)):
             trial.get_by_role("button", name=button).click()
+            expect(trial.get_by_role("button", name=button)).to_be_disabled()
             expect(trial.locator("figure img")).to_have_js_property("naturalWidth", width)
 
     browse(engine, write_report(hostile_runs, tmp_path), visit, HOSTILE, SECRET)

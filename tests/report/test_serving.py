@@ -14,8 +14,10 @@ import pytest
 
 import sealrun
 from report.browser import browse
-from report.scripted_runs import SECRET
+from report.scripted_runs import HOSTILE, SECRET
 from sealrun import benchmarks
+from sealrun.report.runs import read_runs
+from sealrun.report.viewer.site import run_id, task_key
 from support.model import call, calls, say, steps
 from support.runs import runtime, settings, start_runtime, wait_for
 
@@ -42,7 +44,8 @@ def test_serves_the_report_alone_and_only_under_its_own_name(hostile_runs, tmp_p
     copy = shutil.copytree(hostile_runs, tmp_path / "run")
     with served(copy, "--hide-references") as (port, own):
         assert b"Sealrun report" in get("/").read()
-        trial = get("/report_files/trials/1.js", "localhost:9000")
+        name = f"{run_id(read_runs(copy)[0])}/{task_key(HOSTILE)}-1"
+        trial = get(f"/report_files/trials/{name}.js", "localhost:9000")
         assert trial.headers["Cross-Origin-Resource-Policy"] == "same-origin"
         assert b"click 2 done" in (content := trial.read()) and SECRET.encode() not in content
         for host in ("reports.invalid", f"127.0.0.1.invalid:{port}", "localhost@other.invalid"):

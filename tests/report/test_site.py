@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sealrun
-from report.scripted_runs import SECRET, data_of, doubler, edit_result, png, run_doubler
+from report.scripted_runs import SECRET, data_of, doubler, edit_result, png, run_doubler, trial_of
 from sealrun.report import compare_runs, write_report
 from sealrun.report.viewer.content import MAX_TEXT_CHARACTERS, Pictures, questions, shown
 from sealrun.report.viewer.transcript import turns
@@ -83,7 +83,7 @@ def test_says_which_paths_a_reproduction_needs(rivals, tmp_path):
 def test_every_ending_has_its_own_outcome(endings, tmp_path):
     page = write_report(endings, tmp_path)
     data = data_of(page)
-    outcomes = [task["trials"][0][4] for task in data["boards"][0]["tasks"][:9]]
+    outcomes = [task["trials"][0][3] for task in data["boards"][0]["tasks"][:9]]
     assert [(outcome, data["outcomes"][outcome]) for outcome in outcomes] == [
         ("crashed", "failed"),
         ("refused", "failed"),
@@ -95,14 +95,14 @@ def test_every_ending_has_its_own_outcome(endings, tmp_path):
         ("scoring_error", "unscored"),
         ("stopped", "unscored"),
     ]
-    assert data_of(page, "trials/1")["reason"] == "direct failed with exit code 1."
+    assert trial_of(page)["reason"] == "direct failed with exit code 1."
 
 
 def test_a_long_log_is_cut_between_lines(endings, tmp_path):
     copy = shutil.copytree(endings, tmp_path / "run")
     lines = [f"line {n} of a long log" for n in range(10_000)]
     (copy / "tasks/t0/run_1/stderr.log").write_text("\n".join(lines))
-    notice, *kept = data_of(write_report(copy), "trials/1")["log"].splitlines()
+    notice, *kept = trial_of(write_report(copy))["log"].splitlines()
     assert "earlier lines" in notice and kept == lines[-len(kept) :]
 
 
@@ -131,7 +131,7 @@ def test_a_live_run_and_an_interrupted_one(model, tmp_path):
         [system] = data_of(page)["boards"][0]["systems"]
         assert system["statuses"] == {"submitted": 1, status: 1, "not_started": 1}
         assert "2 of 3 trials have no final outcome" in system["caveats"][0]
-        assert data_of(page, "trials/2")["turns"][0]["problem"] == "No reply came."
+        assert trial_of(page, 1)["turns"][0]["problem"] == "No reply came."
 
 
 def test_overwrites_nothing_but_a_report(rivals, tmp_path):
@@ -148,7 +148,7 @@ def test_copies_only_pictures_from_inside_the_attempt(hostile_runs, tmp_path):
     names = [str(outside), "../../../../outside.png", "link.png", "calls.jsonl", "\0", "1.png"]
     attempt = edit_result(copy, episode={"steps": [{"screenshot": name} for name in names]})
     (attempt / "link.png").symlink_to(outside)
-    steps = data_of(write_report(copy), "trials/1")["steps"]
+    steps = trial_of(write_report(copy))["steps"]
     assert [bool(step["pictures"][0]) for step in steps] == [False] * 5 + [True]
 
 
@@ -156,8 +156,8 @@ def test_a_damaged_record_spoils_one_trial_only(rivals, tmp_path):
     copy = shutil.copytree(rivals[0], tmp_path / "run")
     (copy / "tasks/t0/run_1/calls.jsonl").write_text('{"kind": "request"}\n')
     page = write_report(copy)
-    assert data_of(page, "trials/1")["turns"][0]["problem"] == "calls.jsonl is damaged."
-    assert data_of(page, "trials/2")["turns"][0]["text"] == "2"
+    assert trial_of(page)["turns"][0]["problem"] == "calls.jsonl is damaged."
+    assert trial_of(page, 1)["turns"][0]["text"] == "2"
 
 
 def test_long_text_keeps_both_ends():

@@ -61,6 +61,7 @@ class _LiveReport:
             if str(error) != self._problem:
                 log.warning("The report stays as it was: %s", error)
             self._problem = str(error)
+            self._site.write_revision("The runs cannot be read: this page is not updated")
         self._due = started + (1 + REST_TO_WORK) * (time.monotonic() - started)
 
 

@@ -5,7 +5,8 @@ import math
 import shlex
 import shutil
 import tempfile
-from collections.abc import Hashable, Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -67,23 +68,41 @@ def write_report(
 
 @dataclass
 class _TrialFile:
-    number: int
     stamp: object = None  # Of the attempt as it was when the file was written.
-    revision: int = 0
+    revision: int = 0  # A checksum, by which a page knows that its copy is out of date.
     prompt: str = ""
 
 
+def run_id(run: StoredRun) -> str:
+    """Its name in addresses and files, whatever else the report holds.
+
+    The first half outlasts a move of its folder, and the second tells it from a copy.
+    """
+    return f"{digest([run.stamp, run.path.name])[:8]}-{digest(str(run.path))[:6]}"
+
+
+def task_key(task_id: str) -> str:
+    """For file names. An id may be any text, and some file systems ignore case."""
+    return digest(task_id)[:12]
+
+
+def _board_id(runs: Sequence[StoredRun]) -> str:
+    """Boards can share a subject, so it also names one run: the oldest, as newer ones may come."""
+    oldest = min(runs, key=lambda run: (run.stamp, run.path))
+    return f"{digest(oldest.subject)[:6]}.{run_id(oldest)}"
+
+
 class Site:
-    """Can be written again as runs go on. Runs and trials then keep their numbers, for links."""
+    """Can be written again as runs go on."""
 
     def __init__(self, folder: Path, hide_references: bool, *, is_served: bool = False) -> None:
-        (folder / "trials").mkdir(parents=True)
+        folder.mkdir(parents=True)
         self._folder = folder
         self._hide_references = hide_references
         self._is_served = is_served
         self._pictures = Pictures(folder / "pictures")
-        self._trials: dict[Hashable, _TrialFile] = {}
-        self._runs: dict[Path, int] = {}
+        self._trials: dict[str, _TrialFile] = {}
+        self._revision = ""
         for asset in STATIC.iterdir():
             if asset.name != PAGE:
                 shutil.copyfile(asset, folder / asset.name)
@@ -95,18 +114,23 @@ class Site:
             "hides_references": self._hide_references,
         }
         if self._is_served:  # The page asks for this small file to learn that it is out of date.
-            index["revision"] = digest(index)
-            self._write_data("revision", index["revision"])
+            index["revision"] = self._revision = digest(index)
+            self.write_revision()
         self._write_data("data", _printable(index))
 
-    def _write_data(self, name: str, value: object) -> None:
+    def write_revision(self, problem: str = "") -> None:
+        self._write_data("revision", {"revision": self._revision, "problem": problem})
+
+    def _write_data(self, name: str, value: object) -> int:
         """As a script, since a page opened from disk may load those but may not fetch JSON."""
         text = json.dumps(json.dumps(value, separators=(",", ":")))
         (self._folder / f"{name}.js").write_text(f'receive("{name}", {text});\n')
+        return zlib.crc32(text.encode())
 
     def _board(self, given: Sequence[StoredRun]) -> Json:
         board, runs = leaderboard(given)
         return {
+            "id": _board_id(runs),
             "title": board.title,
             "conclusion": board.conclusion,
             "caveats": caveats(board),
@@ -135,49 +159,56 @@ class Site:
         tag_sets: dict[tuple[str, ...], int] = {}
         for column, run in enumerate(runs):
             for task in run.manifest.tasks:
-                new = {"id": task.id, "tags": [None] * len(runs), "question": "", "trials": []}
+                if task.id not in tasks:
+                    new = {"tags": [None] * len(runs), "question": "", "trials": []}
+                    tasks[task.id] = {"id": task.id, "key": task_key(task.id), **new}
                 tags = tag_sets.setdefault(tuple(map(": ".join, task.tags.items())), len(tag_sets))
-                tasks.setdefault(task.id, new)["tags"][column] = tags
-            prompts = {}
+                tasks[task.id]["tags"][column] = tags
+            prompts, folder = {}, f"trials/{run_id(run)}"
+            (self._folder / folder).mkdir(parents=True, exist_ok=True)
             for attempt in run.attempts:
-                result, file = attempt.result, self._trial_file(run, attempt)
+                result, outcome = attempt.result, outcome_of(run, attempt)
+                task_shown = tasks[result.task_id]
+                name = f"{folder}/{task_shown['key']}-{result.epoch}"
+                file = self._trial_file(name, run, attempt, outcome)
                 prompts[result.task_id] = file.prompt
-                about = [column, result.epoch, outcome_of(run, attempt), result.score]
-                tasks[result.task_id]["trials"].append([file.number, file.revision, *about])
+                about = [file.revision, column, result.epoch, outcome, result.score]
+                task_shown["trials"].append(about)
             for id, question in questions(prompts).items():
                 known = filter(None, [tasks[id]["question"], question])
                 tasks[id]["question"] = min(known, key=len, default="")
         return {"tasks": list(tasks.values()), "tag_sets": list(tag_sets)}
 
-    def _trial_file(self, run: StoredRun, attempt: Attempt) -> _TrialFile:
-        key = (run.path, attempt.header.task_id, attempt.header.epoch)
-        file = self._trials.setdefault(key, _TrialFile(len(self._trials) + 1))
-        stamp: list[object] = [attempt.number, attempt.saved]
-        for name in () if attempt.saved else (CALLS_FILE, EVENTS_FILE):
+    def _trial_file(self, name: str, run: StoredRun, attempt: Attempt, outcome: str) -> _TrialFile:
+        file = self._trials.setdefault(name, _TrialFile())
+        stamp: list[object] = [attempt.number, attempt.saved, outcome]
+        for record in () if attempt.saved else (CALLS_FILE, EVENTS_FILE):
             with suppress(FileNotFoundError):
-                stamp.append((attempt.folder / name).stat().st_size)
+                stamp.append((attempt.folder / record).stat().st_size)
         if stamp != file.stamp:
             page = trial_page(run, attempt, self._pictures, self._hide_references)
-            self._write_data(f"trials/{file.number}", page)
-            file.stamp, file.revision, file.prompt = stamp, file.revision + 1, page["prompt"]
+            file.stamp, file.prompt = stamp, page["prompt"]
+            file.revision = self._write_data(name, page)
         return file
 
     def _about(self, run: StoredRun) -> Json:
-        number = self._runs.setdefault(run.path, len(self._runs))
-        manifest, file = run.manifest, f"run-{number + 1}.yaml"
+        manifest, file = run.manifest, f"run-{run_id(run)}.yaml"
+        path = file if self._is_served else f"{FILES}/{file}"  # A served one is saved first.
         own, published = _experiment_file(run)
         config = yaml.safe_dump(published, sort_keys=False, allow_unicode=True)
         (self._folder / file).write_text(config, encoding="utf-8")
         data = ["--data", run.settings.data.name] if run.settings.data else []
         facts = {"started": manifest.created, **manifest.versions, **manifest.images}
         return {
-            "id": number,
+            "id": run_id(run),
             "is_live": run.is_live,
+            "is_rollouts": run.manifest.rollouts,
             "breakdown": run.metrics["breakdown"],
             "is_complete": not run.metrics["counts"]["left"],
             "is_cut_short": run.is_cut_short,
             "is_scripted": run.settings.model.is_scripted,
-            "command": shlex.join(["runtime", "run", "--config", f"{FILES}/{file}", *data]),
+            "command": shlex.join(["runtime", "run", "--config", path, *data]),
+            "config_file": file,
             "config": shown(config),
             "cut_paths": list(_changed(own, published)),
             "facts": named(run.shareable(facts | {"fingerprint": manifest.fingerprint})),

@@ -99,7 +99,7 @@ def _reply(call: Call) -> Json:
     }
 
 
-def usage_shown(usage: Usage, seconds: float) -> Json:
+def usage_shown(usage: Usage, seconds: float | None) -> Json:
     tokens = {"input": usage.input_tokens, "output": usage.output_tokens}
     return tokens | {"cost": usage.cost, "seconds": seconds}
 

@@ -1,6 +1,7 @@
 """What the report shows of one trial."""
 
 import math
+import time
 from itertools import pairwise
 
 from sealrun.core.aliases import Json
@@ -59,7 +60,13 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
     is_scorers = result.status in (Status.SCORING_ERROR, Status.TASK_ERROR)
     has_reason = attempt.saved and not (hide_references and is_scorers)
     log = _end_of_log(attempt)
+    outcome = outcome_of(run, attempt)
+    seconds = result.seconds if attempt.saved else None
+    since = events[0].get("time") if events and outcome == RUNNING else None
     page = {
+        "outcome": outcome,
+        "score": result.score,
+        "running": since and {"since": since, "seconds": time.time() - since},
         "prompt": shown(next((e.get("prompt") for e in events if e.get("event") == "started"), "")),
         "reason": shown(run.shareable(_without_log(result.reason, log))) if has_reason else "",
         "log": shown(run.shareable(log)),
@@ -67,9 +74,9 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
         "extracted": shown(verdict and verdict.extracted),
         "answer": _answer(attempt),
         "is_draft": not result.answer,
-        "usage": usage_shown(result.usage, result.seconds) | {"turns": result.usage.calls},
+        "usage": usage_shown(result.usage, seconds) | {"turns": result.usage.calls},
         "side_usage": [
-            [name, usage_shown(usage, 0) | {"calls": usage.calls, "seconds": None}]
+            [name, usage_shown(usage, None) | {"calls": usage.calls}]
             for name, usage in (
                 ("judge", result.judge_usage),
                 ("task model", result.task_model_usage),

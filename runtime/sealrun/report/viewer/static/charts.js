@@ -99,7 +99,7 @@ function outcomeChart(board, kinds) {
   const bar = (own, index) => {
     const present = Object.keys(kinds).filter((outcome) => own.get(outcome));
     const label = (outcome) => `${whole(own.get(outcome))} ${words(outcome)}`;
-    return h("div.outcomes", systemLabel(board, index),
+    return h("div.outcomes", { "data-key": board.systems[index].id }, systemLabel(board, index),
       h("div.stack", present.map((outcome) =>
         h(`span.${kinds[outcome]}`, { title: label(outcome), style: { flexGrow: own.get(outcome) } }))),
       h("div.legend", present.map((outcome) =>
@@ -115,33 +115,24 @@ function breakdownChart(board, state) {
   const axes = distinct(board.systems.flatMap((system) => Object.keys(system.breakdown)));
   if (!axes.length) return null;
   const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
-  const chart = h("div.groups");
 
   function group(axis, value) {
     const cells = board.systems.map((system) => own(own(system.breakdown, axis), value));
     const tasks = Math.max(...cells.map((cell) => cell?.tasks ?? 0));
-    return h("div.group",
+    return h("div.group", { "data-key": value },
       h("div", h("a", { href: link(board, "tasks", { tag: `${axis}: ${value}` }) }, value),
         h("span.muted", ` ${counted(tasks, "task")}`)),
-      cells.map((cell, index) => cell && h("div.line", { title: board.systems[index].name },
+      cells.map((cell, index) => cell && h("div.line", { "data-key": board.systems[index].id, title: board.systems[index].name },
         badge(board, index), errorBar(cell, colourOf(index)),
         h(cell.score_range ? "span.so-far" : "span", standing(cell).text))));
   }
 
-  function draw(axis) {
-    const values = distinct(board.systems.flatMap((system) => Object.keys(own(system.breakdown, axis) ?? {})));
-    values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    chart.replaceChildren(...values.map((value) => group(axis, value)));
-  }
-
-  const first = axes.find((axis) => axis === state.get("by"))
+  const chosen = axes.find((axis) => axis === state.get("by"))
     ?? axes.find((axis) => Object.keys(own(board.systems[0].breakdown, axis) ?? {}).length > 1) ?? axes[0];
-  const pick = (axis) => {
-    setInAddress(state, "by", axis);
-    draw(axis);
-  };
-  draw(first);
+  const values = distinct(board.systems.flatMap((system) => Object.keys(own(system.breakdown, chosen) ?? {})));
+  values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
   const ranges = board.systems.some((system) => system.score_range) ? ", or so far with its range" : "";
   return card("Breakdown", `Score with its 95% interval${ranges}, from 0 to 100%.`,
-    h("div.controls", choice("By", axes.map((axis) => [axis, words(axis)]), first, pick)), chart);
+    h("div.controls", choice("By", axes.map((axis) => [axis, words(axis)]), chosen, (by) => choose({ by }))),
+    h("div.groups", values.map((value) => group(chosen, value))));
 }

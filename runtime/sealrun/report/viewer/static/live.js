@@ -1,50 +1,34 @@
-// Under `view --serve`: asks whether the runs have moved on, and redraws without losing the reader's place.
+// Under `view --serve`: asks whether the runs have moved on, and draws them again.
 "use strict";
 
 const POLL_MILLISECONDS = 700;
+const PATIENCE_MILLISECONDS = 15000;
+const STOPPED = "The server has stopped: this page is not updated";
+let staleness = ""; // Why the page does not follow its runs, if it does not.
 
-function placeInSameView() {
-  const all = (selector) => [...document.querySelectorAll(selector)];
-  // By heading and order, since what is new can come before them.
-  const folds = () => {
-    const seen = new Map();
-    return all("details").map((fold) => {
-      const title = fold.firstChild.textContent;
-      return [`${title} ${seen.set(title, (seen.get(title) ?? 0) + 1).get(title)}`, fold];
-    });
-  };
-  const opened = new Set(folds().filter(([, fold]) => fold.open).map(([key]) => key));
-  const scrollers = ".turns pre, .scroll";
-  const offsets = all(scrollers).map((node) => [node.scrollLeft, node.scrollTop]);
-  const [controls, focused, top] = ["a, button, input, select, summary", document.activeElement, scrollY];
-  const focusAt = all(controls).indexOf(focused);
-  const isAtLastTurn = main.querySelector(".turns") && top > 0 && top + innerHeight >= document.body.scrollHeight - 30;
-  return () => {
-    for (const [key, fold] of folds()) fold.open = opened.has(key);
-    all(scrollers).forEach((node, index) => offsets[index] && node.scrollTo(...offsets[index]));
-    const again = all(controls)[focusAt];
-    again?.focus({ preventScroll: true });
-    if (again?.type === "search") again.setSelectionRange(focused.selectionStart, focused.selectionEnd);
-    scrollTo(0, isAtLastTurn ? document.body.scrollHeight : top);
-  };
+const isFollowing = () => Boolean(report.revision) && !staleness;
+
+function setStaleness(why) {
+  if (why === staleness) return;
+  staleness = why;
+  redraw();
 }
 
-// A redraw would close an open menu, and drop selected text.
-const isReaderBusy = () => !getSelection().isCollapsed
-  || (CSS.supports("selector(:open)") && document.querySelector("select:open"));
+// The time that a running trial has taken. It goes on only while the page follows the run.
+function runningTime(since, whenWritten) {
+  return h("span", { "data-since": since }, duration(isFollowing() ? Date.now() / 1000 - since : whenWritten));
+}
 
 async function follow() {
-  const wasCutOff = report.isCutOff;
+  const waiting = setTimeout(setStaleness, PATIENCE_MILLISECONDS, "The server does not answer: this page is not updated");
   try {
-    const revision = await load("revision", Date.now());
-    report.isCutOff = false;
-    if (revision !== report.revision && !isReaderBusy()) {
-      await loadReport(revision);
-      await show(placeInSameView);
-    }
+    const { revision, problem } = await load("revision", Date.now());
+    if (revision !== report.revision) await loadReport(revision).then(redraw);
+    setStaleness(problem);
   } catch {
-    report.isCutOff = true;
+    setStaleness(STOPPED);
   }
-  if (Boolean(wasCutOff) !== Boolean(report.isCutOff)) drawHeading();
+  clearTimeout(waiting);
+  for (const clock of isFollowing() ? document.querySelectorAll("[data-since]") : []) patch(clock, runningTime(clock.dataset.since));
   setTimeout(follow, POLL_MILLISECONDS);
 }

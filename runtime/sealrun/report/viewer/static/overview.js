@@ -2,10 +2,11 @@
 "use strict";
 
 function overviewView(report, board, state) {
+  const isPool = board.systems[0].is_rollouts;
   return [
-    leaderboard(board),
+    isPool ? card("Rollouts", null, h("p.conclusion", board.conclusion)) : leaderboard(board),
     board.decisions.map((decision) => raceCard(board, decision)),
-    h("div.columns", costChart(board), outcomeChart(board, report.outcomes)),
+    h("div.columns", !isPool && costChart(board), outcomeChart(board, report.outcomes)),
     board.pairs.length > 0 && pairedDifferences(board),
     board.ran_with != null && ranWith(board),
     breakdownChart(board, state),
@@ -22,7 +23,7 @@ function leaderboard(board) {
   const lines = rows.map(([rank, , ...figures], index) => {
     const cells = figures.map((figure, at) =>
       h("td.number", { "data-label": header[at + 2] }, at + 2 === ranking ? h("strong", figure) : figure));
-    return h("tr", h("td.rank", rank), h("th.name", { scope: "row" }, systemLabel(board, index)),
+    return h("tr", { "data-key": board.systems[index].id }, h("td.rank", rank), h("th.name", { scope: "row" }, systemLabel(board, index)),
       withChart(cells, h("td.chart", errorBar(rating(board, board.systems[index]), colourOf(index)))));
   });
   const headings = [column("#"), column(header[1]),
@@ -43,13 +44,14 @@ function pairedDifferences(board) {
   const widest = Math.max(0.1, ...board.pairs.flatMap((pair) => pair.test?.interval.map(Math.abs) ?? []));
   const reach = Math.ceil(widest * 10) / 10;
   const rows = board.pairs.map((pair, index) => {
-    const [, tasks, difference, interval, record, p] = board.differences.rows[index];
+    const [, tasks, difference, interval, record, p, said] = board.differences.rows[index];
     const sides = [pair.first, pair.second].map(indexOf);
     const colour = pair.better ? colourOf(indexOf(pair.better)) : "var(--muted)";
     const verdict = pair.better ? [badge(board, indexOf(pair.better)), h("strong", " is better")]
-      : h("span.muted", pair.test ? "within noise" : "no common task");
-    const href = link(board, "tasks", { show: "disagree", systems: systemIds(sides.map((side) => board.systems[side])) });
-    return h("tr", { title: pair.conclusion },
+      : h("span.muted", said);
+    const systems = systemIds(sides.map((side) => board.systems[side]));
+    const href = link(board, "tasks", { show: "disagree", systems });
+    return h("tr", { "data-key": systems, title: pair.conclusion },
       h("th.tight", { scope: "row" }, badge(board, sides[0]), " vs ", badge(board, sides[1])),
       h("td.tight", verdict),
       h("td.number", h("strong", difference)),
@@ -69,7 +71,7 @@ function pairedDifferences(board) {
 function ranWith(board) {
   const { header, rows, caption } = board.ran_with;
   const lines = rows.map(([, , ...cells], index) =>
-    h("tr", h("th", { scope: "row" }, systemLabel(board, index)), cells.map((cell) => h("td", cell))));
+    h("tr", { "data-key": board.systems[index].id }, h("th", { scope: "row" }, systemLabel(board, index)), cells.map((cell) => h("td", cell))));
   return card("Effort, thinking and window", caption,
     table("Effort, thinking and window", header.slice(1).map((name) => column(name)), lines));
 }
@@ -78,7 +80,7 @@ function otherMetrics(board) {
   const metrics = board.systems.map((system) => new Map(Object.entries(system.other_metrics_so_far ?? system.other_metrics)));
   const names = distinct(metrics.flatMap((own) => [...own.keys()]));
   const header = [column("Metric"), metrics.map((_, index) => column(systemLabel(board, index), "th.number"))];
-  const rows = names.map((name) => h("tr", h("th", { scope: "row" }, words(name)),
+  const rows = names.map((name) => h("tr", { "data-key": name }, h("th", { scope: "row" }, words(name)),
     metrics.map((own, index) => h("td.number", rounded(own.get(name), 4),
       own.has(name) && board.systems[index].score_range && " so far"))));
   return names.length > 0 && card("Other metrics", null, table("Other metrics", header, rows));
@@ -88,14 +90,16 @@ function runsView(report, board) {
   return board.systems.map((system, index) => {
     const statuses = Object.entries(system.statuses).map(([name, count]) => `${whole(count)} ${words(name)}`);
     const paid = system.total_cost == null ? "unknown" : `$${rounded(system.total_cost, 4)}`;
-    return card(systemLabel(board, index), system.protocol,
+    const file = h("a", { href: `report_files/${system.config_file}`, download: "" }, system.config_file);
+    return keyed(system.id, card(systemLabel(board, index), system.protocol,
       h("ul", system.caveats.map((caveat) => h("li", caveat))),
       fields([["trials", statuses.join(", ")], ["paid in all", paid], ...system.facts]),
       h("h3", "To reproduce"),
-      h("p.muted", "Run this in the report's folder, with any --data pointed at your copy."),
+      h("p.muted", report.revision ? ["Save ", file, ", and run this beside it"] : "Run this in the report's folder",
+        ", with any --data pointed at your copy."),
       h("pre.command", system.command),
       system.cut_paths.length > 0 && h("p.muted", "First put your own paths into that file, at ",
         h("code", system.cut_paths.join(", ")), ". Those of the run are not published."),
-      folded("The settings in that file", h("pre", system.config)));
+      folded("The settings in that file", h("pre", system.config))));
   });
 }

@@ -2,6 +2,7 @@
 "use strict";
 
 const PAGE_SIZE = 100;
+let searchStep; // Back takes the letters of one search as one step of the history.
 const MARKS = { right: "✓", wrong: "✗", failed: "✗", unscored: "!", none: "·", running: "▸", waiting: "○", absent: "–" };
 const MEANINGS = {
   right: "right", wrong: "wrong", failed: "no answer, a limit, refusal or crash", unscored: "unscored",
@@ -43,97 +44,92 @@ function matchingRows(board, chosen, state) {
 }
 
 function marks(board, state, task, system) {
-  const { name, epochs } = board.systems[system];
+  const { name, epochs, is_rollouts: isPool } = board.systems[system];
   const about = (label) => ({ title: label, "aria-label": label });
   const plain = (kind, who) => h(`span.mark.${kind}`, { role: "img", ...about(`${who}: ${MEANINGS[kind]}`) }, MARKS[kind]);
   if (!task.tags[system]) return plain("absent", name);
   const byEpoch = new Map(trialsOf(task, system).map((trial) => [trial.epoch, trial]));
-  return Array.from({ length: epochs }, (_, index) => {
-    const [trial, who] = [byEpoch.get(index + 1), `${name}, epoch ${index + 1}`];
+  const planned = isPool ? [...byEpoch.keys()] : Array.from({ length: epochs }, (_, index) => index + 1);
+  return planned.map((epoch) => {
+    const [trial, who] = [byEpoch.get(epoch), `${name}, epoch ${epoch}`];
     if (!trial) return plain("waiting", who);
-    const href = link(board, "trial", { ...filtersIn(state), trial: trial.id });
-    return h(`a.mark.${trial.kind}`, { href, ...about(`${who}: ${words(trial.outcome)}`) },
-      MARKS[trial.kind] ?? rounded(trial.score, 2));
+    return h(`a.mark.${trial.kind}`, { href: trialLink(board, state, trial), ...about(`${who}: ${words(trial.outcome)}`) },
+      MARKS[trial.kind] ?? (trial.score > 0.99 ? ">0.99" : trial.score < 0.01 ? "<0.01" : rounded(trial.score, 2)));
   });
 }
 
-// The best trial beside the worst, from two systems where there are two.
+// The best trial, or the best with the outcome asked for, beside the one least like it: of another system if there is one.
 function contrast(board, state, trials) {
   const ranked = trials.toSorted((a, b) => (b.score ?? -1) - (a.score ?? -1));
-  const scored = ranked.filter((trial) => trial.score != null);
-  const [best, ...rest] = scored.length > 1 ? scored : ranked;
-  const other = rest.findLast((trial) => trial.system !== best.system) ?? rest.at(-1);
-  const href = other && link(board, "trial", { ...filtersIn(state), trial: best.id, beside: other.id });
-  return other && h("a", { href }, "Side by side");
+  const first = ranked.find((trial) => trial.outcome === state.get("outcome")) ?? ranked[0];
+  const rest = ranked.filter((trial) => trial !== first);
+  const gap = (trial) => (trial.score == null ? -1 : Math.abs(trial.score - (first.score ?? 0)));
+  const isRival = (trial) => trial.system !== first.system && trial.score != null;
+  const other = rest.sort((a, b) => isRival(a) - isRival(b) || gap(a) - gap(b)).at(-1);
+  return other && h("a", { "data-key": "contrast", href: trialLink(board, state, first, other) }, "Side by side");
 }
 
 function taskRow(board, state, columns, { task, systems }) {
-  return h("tr",
+  return h("tr", { "data-key": task.key },
     h("th.task", { scope: "row" }, h("strong", task.id), tagLabels(commonTags(task, systems).slice(0, 2)),
       h("div.question", task.question)),
-    columns.map((system) => h("td.marks",
+    columns.map((system) => h("td.marks", { "data-key": board.systems[system].id },
       (systems.includes(system) || !task.tags[system]) && marks(board, state, task, system))),
     h("td.contrast", contrast(board, state, task.trials.filter((trial) => systems.includes(trial.system)))));
 }
 
-function systemOptions({ systems }) {
+// With the chosen ones, which an address may name in any number.
+function systemOptions({ systems }, chosen) {
   const pairs = systems.flatMap((a, index) => systems.slice(index + 1).map((b) => [a, b]));
+  const groups = chosen?.length > 2 ? [...pairs, chosen] : pairs;
   return [["", "All"], ...systems.map(({ id, letter, name }) => [id, `${letter}: ${name}`]),
-    ...pairs.map((pair) => [systemIds(pair), pair.map((system) => system.letter).join(" and ")])];
+    ...groups.map((group) => [systemIds(group), group.map((system) => system.letter).join(" and ")])];
+}
+
+function changeFilter(name, value) {
+  const isSameSearch = name === "search" && searchStep === history.state.step;
+  choose({ page: "", [name]: value }, { isNewStep: !isSameSearch });
+  searchStep = name === "search" && history.state.step;
+}
+
+function filterControls(report, board, state, named) {
+  const filter = (label, name, options, chosen = state.get(name) ?? "") =>
+    (options.length > 1 || chosen) && choice(label, options, chosen, (value) => changeFilter(name, value));
+  const any = (values, text) => [["", "Any"], ...values.map((value) => [value, text(value)])];
+  const outcomes = new Set([...board.trials.values()].map((trial) => trial.outcome));
+  if (board.systems.some((system) => system.statuses.not_started)) outcomes.add("not started");
+  const search = h("input", {
+    type: "search", placeholder: "Id, tag or question", "aria-label": "Search", value: state.get("search"),
+    oninput: (event) => changeFilter("search", event.target.value),
+  });
+  return h("div.controls", h("label.grow", h("span", "Search"), search),
+    filter("Show", "show", [...FILTERS].map(([value, [text]]) => [value, text]), FILTERS.has(state.get("show")) ? state.get("show") : ""),
+    filter("Outcome", "outcome", any(Object.keys(report.outcomes).filter((outcome) => outcomes.has(outcome)), words)),
+    filter("Tag", "tag", any(distinct(board.tag_sets.flat()).sort(), String)),
+    filter("Systems", "systems", systemOptions(board, named), named?.length ? systemIds(named) : undefined));
 }
 
 function tasksView(report, board, state) {
-  const [results, key] = [h("div"), h("div.legend")];
-  const count = h("span.muted", { role: "status" });
-  const clear = h("a.muted", { href: link(board, "tasks") }, "Clear filters");
-  const [previous, next] = [["Previous", -1], ["Next", 1]].map(([text, step]) =>
-    h("button", { onclick: () => change("page", page + step) }, text));
-  let [page, lastChanged] = [0, null];
-
-  function draw() {
-    const ids = state.get("systems")?.split(",");
-    const chosen = [...board.systems.keys()].filter((index) => !ids || ids.includes(`${board.systems[index].id}`));
-    const found = matchingRows(board, chosen, state);
-    const isShown = (system) => found.some((row) => row.systems.includes(system) || !(state.has("tag") || row.task.tags[system]));
-    const columns = chosen.filter(isShown);
-    const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
-    page = Math.max(0, Math.min(pages - 1, Math.floor(state.get("page")) || 0));
-    const rows = found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map((row) => taskRow(board, state, columns, row));
-    const header = [column("Task"), columns.map((index) => column(systemLabel(board, index), "th.marks")), h("td")];
-    results.replaceChildren(h("div.legend.narrow-only", columns.map((index) => systemLabel(board, index))),
-      rows.length ? table("Tasks", header, rows) : h("p", "No task matches."));
-    key.replaceChildren(...Object.keys(MEANINGS).filter((kind) => results.querySelector(`.mark.${kind}`))
-      .map((kind) => h("span", h(`span.mark.${kind}`, MARKS[kind]), MEANINGS[kind])));
-    count.textContent = `${whole(found.length)} of ${counted(board.tasks.length, "task")}`
-      + (pages > 1 ? `, page ${page + 1} of ${pages}` : "");
-    previous.hidden = next.hidden = pages === 1;
-    clear.hidden = !Object.keys(filtersIn(state)).some((name) => name !== "page");
-  }
-
-  function change(name, value) {
-    state.delete("page");
-    // Back undoes a change, and takes the letters of one search as one.
-    setInAddress(state, name, value, { isNewStep: name !== "search" || lastChanged !== name });
-    lastChanged = name;
-    draw();
-  }
-
-  const filter = (label, name, options) =>
-    options.length > 1 && choice(label, options, state.get(name) ?? "", (value) => change(name, value));
-  const any = (values, text) => [["", "Any"], ...values.map((value) => [value, text(value)])];
-  const outcomes = distinct([...board.trials.values()].map((trial) => trial.outcome));
-  if (board.systems.some((system) => system.statuses.not_started)) outcomes.push("not started");
-  const search = h("input", {
-    type: "search", placeholder: "Id, tag or question", "aria-label": "Search", value: state.get("search"),
-    oninput: (event) => change("search", event.target.value),
-  });
-  draw();
-  return h("section.card",
-    h("div.controls", h("label.grow", h("span", "Search"), search),
-      filter("Show", "show", [...FILTERS].map(([value, [text]]) => [value, text])),
-      filter("Outcome", "outcome", any(outcomes, words)),
-      filter("Tag", "tag", any(distinct(board.tag_sets.flat()).sort(), String)),
-      filter("Systems", "systems", systemOptions(board))),
-    h("div.pager", count, clear, previous, next, key),
-    results);
+  const filters = filtersIn(state);
+  const asked = filters.systems?.split(",").map((id) => findSystem(board, id));
+  const named = asked && board.systems.filter((system) => asked.includes(system));
+  const chosen = (named ?? board.systems).map((system) => board.systems.indexOf(system));
+  const found = matchingRows(board, chosen, state);
+  const isShown = (system) => found.some((row) => row.systems.includes(system) || !(filters.tag || row.task.tags[system]));
+  const columns = chosen.filter(isShown);
+  const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
+  const page = Math.max(0, Math.min(pages - 1, Math.floor(state.get("page")) || 0));
+  const rows = found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map((row) => taskRow(board, state, columns, row));
+  const names = columns.map((index) => keyed(board.systems[index].id, column(systemLabel(board, index), "th.marks")));
+  const results = rows.length ? table("Tasks", [column("Task"), names, h("td")], rows) : h("p", "No task matches.");
+  const key = Object.keys(MEANINGS).filter((kind) => results.querySelector(`.mark.${kind}`))
+    .map((kind) => h("span", h(`span.mark.${kind}`, MARKS[kind]), MEANINGS[kind]));
+  const count = `${whole(found.length)} of ${counted(board.tasks.length, "task")}${pages > 1 ? `, page ${page + 1} of ${pages}` : ""}`;
+  return h("section.card", filterControls(report, board, state, named),
+    h("div.pager", h("span.muted", { role: "status" }, count),
+      Object.keys(filters).some((name) => name !== "page") && h("a.muted", { href: link(board, "tasks") }, "Clear filters"),
+      pages > 1 && [stepButton("Previous", page === 0, () => choose({ page: page - 1 })),
+        stepButton("Next", page === pages - 1, () => choose({ page: page + 1 }))],
+      h("div.legend", key)),
+    h("div.legend.narrow-only", columns.map((index) => systemLabel(board, index))), results);
 }

@@ -5,11 +5,12 @@ const block = (text, selector = "pre") => text && h(selector, text.trimEnd());
 // Prose as it was written, with its fenced code in a font of fixed width.
 const prose = (text, selector = "pre.prose") =>
   h(selector, text.trimEnd().split(/(```.*?```)/s).map((part, index) => (index % 2 ? h("code", part) : part)));
-const titled = (title, content) => content && [h("h3", title), content];
+const titled = (title, content) => content && h("div", keyOf(title), h("h3", title), content);
+const hasEpochs = (system) => system.epochs > 1 || system.is_rollouts;
 
 function usageText({ input, output, cost, seconds }) {
   const price = cost == null ? "" : `, $${rounded(cost)}`;
-  return `${whole(input)} tokens in, ${whole(output)} out${price}${seconds == null ? "" : `, ${seconds.toFixed(1)} s`}`;
+  return `${whole(input)} tokens in, ${whole(output)} out${price}${seconds == null ? "" : `, ${duration(seconds)}`}`;
 }
 
 function picture(name, alt) {
@@ -44,29 +45,30 @@ function turnCard(turn, index, isRunning) {
     isRunning && turn.is_unanswered ? h("p.muted", "Waiting for the model.") : turn.problem && h("p.notice", turn.problem));
 }
 
-function stepper(steps) {
-  const figure = h("figure", { "aria-live": "polite" });
-  const slider = h("input", { type: "range", min: 1, max: steps.length, value: 1, "aria-label": "Step", oninput: draw });
-  const opening = steps[0].action === "open" ? 1 : 0; // The page as it opened is step 0.
-  function draw() {
-    const step = steps[slider.value - 1];
-    const place = `Step ${slider.value - opening} of ${steps.length - opening}`;
-    figure.replaceChildren(
+// `name` holds its step in the address.
+function stepper(steps, state, name) {
+  const first = steps[0].action === "open" ? 0 : 1; // The page as it opened is step 0.
+  const last = first + steps.length - 1;
+  const at = Math.max(first, Math.min(last, Math.floor(state.get(name)) || 0));
+  const [step, place] = [steps[at - first], `Step ${at} of ${last}`];
+  const goTo = (number) => choose({ [name]: number }, { isNewStep: false });
+  const slider = h("input", { type: "range", min: first, max: last, value: at, "aria-label": "Step", oninput: (event) => goTo(event.target.value) });
+  return [
+    h("div.pager", stepButton("Previous step", at === first, () => goTo(at - 1)), slider, stepButton("Next step", at === last, () => goTo(at + 1))),
+    h("figure", { "aria-live": "polite" },
       h("figcaption", h("strong", `${place}: `), h("code", `${step.action} ${step.arguments}`), h("div.muted", step.note)),
-      ...step.pictures.map((name) => picture(name, `The browser at ${place.toLowerCase()}`)));
-  }
-  const button = (text, by) => h("button", { onclick: () => { slider.stepUp(by); draw(); } }, text);
-  draw();
-  return [h("div.pager", button("Previous step", -1), slider, button("Next step", 1)), figure];
+      step.pictures.map((file, index) => keyed(index, picture(file, `The browser at ${place.toLowerCase()}`)))),
+  ];
 }
 
 function verdictCard(report, board, trial, page, sharedTags) {
   const list = (name, values) => (values.length ? [[name, values.map(words).join(", ")]] : []);
-  const epoch = board.systems[trial.system].epochs > 1 ? `Epoch ${trial.epoch}, ` : "";
+  const epoch = hasEpochs(board.systems[trial.system]) ? `Epoch ${trial.epoch}, ` : "";
   return card(
     [systemLabel(board, trial.system), h(`span.pill.${trial.kind}`, words(trial.outcome)),
       tagLabels(trial.task.tags[trial.system].filter((tag) => !sharedTags.includes(tag)))],
-    `${epoch}${counted(page.usage.turns, "turn")}, ${usageText(page.usage)}`,
+    [`${epoch}${counted(page.usage.turns, "turn")}, ${usageText(page.usage)}`,
+      page.running && [", ", runningTime(page.running.since, page.running.seconds), " so far"]],
     fields([["score", trial.score == null ? "unscored" : rounded(trial.score)],
       ...(page.side_usage ?? []).map(([name, usage]) => [name, `${counted(usage.calls, "call")}, ${usageText(usage)}`]),
       ...list("earlier attempts", page.earlier_attempts), ...list("refused", page.refused)]),
@@ -80,42 +82,49 @@ function verdictCard(report, board, trial, page, sharedTags) {
     page.details?.length > 0 && folded("Details from the scorer", fields(page.details)));
 }
 
-function trialColumn(report, board, trial, page, sharedTags) {
+function trialColumn(report, board, state, trial, page, sharedTags, side) {
   const turns = page.turns.flatMap((turn, index) => [
     ...(turn.step ? [h("li", h("h3", `Step ${turn.step}`))] : []), turnCard(turn, index, trial.kind === "running")]);
   const log = block(page.log, "pre.log");
-  return h("div.trial", verdictCard(report, board, trial, page, sharedTags), h("div.story",
-    h("h2.narrow-only.whose", systemLabel(board, trial.system), board.systems[trial.system].epochs > 1 && `epoch ${trial.epoch}`),
+  return h("div.trial", { "data-key": trial.id }, verdictCard(report, board, trial, page, sharedTags), h("div.story",
+    h("h2.narrow-only.whose", systemLabel(board, trial.system), hasEpochs(board.systems[trial.system]) && `epoch ${trial.epoch}`),
     log && card("stderr.log", null, ["failed", "unscored"].includes(trial.kind) ? log : folded("What the harness printed", log)),
     page.task_steps?.length > 0 && card("Steps", null, page.task_steps.map((step) => h("div.turn",
       h("h3", step.name),
       fields([["status", words(step.status)], ["score", step.score == null ? "unscored" : rounded(step.score)]]),
       block(step.explanation), folded("Its instruction", prose(step.prompt))))),
-    page.steps?.length > 0 && card("Browser steps", null, stepper(page.steps)),
+    page.steps?.length > 0 && card("Browser steps", null, stepper(page.steps, state, `${side}step`)),
     page.dialogue?.length > 0 && card("Dialogue", null, page.dialogue.map((each) => h("div.turn", fields(each)))),
     card("Turns", page.turns.length ? null : "No model call is on record.", h("ol.turns", turns))));
 }
 
+// A file may be newer than the index that this page holds, so its own outcome and score go with its turns.
+async function loadTrial(report, trial) {
+  const page = await load(`trials/${trial.id}`, trial.revision);
+  Object.assign(trial, { outcome: page.outcome, score: page.score, kind: report.outcomes[page.outcome] });
+  return page;
+}
+
 async function trialView(report, board, state) {
-  const [trial, other] = ["trial", "beside"].map((name) => board.trials.get(Number(state.get(name))));
-  if (!trial) return h("p.notice", "This report has no such trial.");
-  const trials = other?.task === trial.task && other !== trial ? [trial, other] : [trial];
-  const pages = await Promise.all(trials.map(({ id, revision }) => load(`trials/${id}`, revision)));
+  const [trial, beside] = ["", "beside_"].map((side) => findTrial(board, state, side));
+  if (!trial) return problem("This report has no such trial. Its run is not among these, or has not begun it.");
+  const other = beside === trial ? undefined : beside;
+  const trials = other ? [trial, other] : [trial];
+  const pages = await Promise.all(trials.map((each) => loadTrial(report, each)));
   const options = trial.task.trials.map(({ id, system, epoch, outcome }) =>
     [id, `${board.systems[system].name}, epoch ${epoch}: ${words(outcome)}`]);
-  const pick = (name) => (value) => {
-    if (value === state.get("beside")) state.set("beside", trial.id); // The sides swap.
-    state.set(name, value);
-    location.hash = `${state}`;
-  };
+  const open = (...pair) => { location.hash = trialLink(board, state, ...pair); };
+  const pickTrial = (id) => open(board.trials.get(id), id === other?.id ? trial : other); // The sides may swap.
+  const pickBeside = (id) => open(trial, board.trials.get(id));
   const sharedTags = commonTags(trial.task, trials.map((each) => each.system));
   const prompts = distinct(pages.map((page) => page.prompt).filter(Boolean));
   return h("div",
+    state.has("beside_run") && !beside && problem("This report lacks the trial that the address puts beside this one."),
     card([`Task ${trial.task.id}`, tagLabels(sharedTags)],
       prompts.length > 1 && "The two trials had different prompts.",
       prompts.map((prompt) => prose(prompt)),
-      options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pick("trial")),
-        choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id, pick("beside")))),
-    h(trials.length > 1 ? "div.columns.paired" : "div",
-      trials.map((each, index) => trialColumn(report, board, each, pages[index], sharedTags))));
+      options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pickTrial),
+        choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id ?? "", pickBeside))),
+    h(trials.length > 1 ? "div.columns.paired" : "div", { "data-key": "trials" },
+      trials.map((each, index) => trialColumn(report, board, state, each, pages[index], sharedTags, index ? "beside_" : ""))));
 }
