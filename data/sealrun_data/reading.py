@@ -9,12 +9,13 @@ import logging
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, TextIO, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -35,8 +36,7 @@ _DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     path: Path
     line: int
     offset: int = 0  # In bytes, so that a large row can be read again when it is needed.
@@ -107,7 +107,9 @@ def line_at(place: Place) -> bytes:
 
 def parse_object(place: Place, line: bytes) -> dict[str, Any]:
     try:
-        value = json.loads(line.decode("utf-8-sig"), object_pairs_hook=_unrepeated(place))
+        value = _JSON.decode(line.removeprefix(codecs.BOM_UTF8).decode())
+    except _Repeated as error:
+        raise DataError(f"{place}: {error}") from None
     except UnicodeDecodeError:
         raise DataError(f"{place}: not UTF-8 text. Save the file as UTF-8.") from None
     except RecursionError:
@@ -137,7 +139,9 @@ def first_character(path: Path) -> str:
 def _read_array(path: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
     text = read_text(path, MAX_ARRAY_BYTES, "Write one object a line, in place of a JSON array.")
     try:
-        rows = json.loads(text, object_pairs_hook=_unrepeated(path))
+        rows = _JSON.decode(text)
+    except _Repeated as error:
+        raise DataError(f"{path}: {error}") from None
     except RecursionError:
         raise DataError(f"{path}: the JSON is nested too deeply.") from None
     except ValueError as error:
@@ -150,15 +154,19 @@ def _read_array(path: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
         yield place, row
 
 
-def _unrepeated(where: Place | Path) -> Callable[[list[tuple[str, Any]]], dict[str, Any]]:
-    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields = dict(pairs)
-        for name, value in pairs if len(fields) < len(pairs) else ():
-            if fields[name] != value:
-                raise DataError(f"{where}: the field {name!r} is repeated. Rename or remove one.")
-        return fields
+class _Repeated(Exception):
+    pass
 
-    return as_object
+
+def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    for name, value in pairs if len(fields) < len(pairs) else ():
+        if fields[name] != value:
+            raise _Repeated(f"the field {name!r} is repeated. Rename or remove one.")
+    return fields
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_as_object)
 
 
 @dataclass(frozen=True)
@@ -173,6 +181,7 @@ class Header:
         return len(named), sum(map(bool, self.names)) > 1
 
 
+@lru_cache(4096)
 def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
@@ -191,12 +200,12 @@ def rows_under(
         if count > 1 and (key in used or not used):
             raise DataError(f"{top}: the column '{key}' is repeated. Rename or remove one.")
     for place, cells in records:
-        if any(cell.strip() for cell in cells[len(names) :]):
+        if len(cells) > len(names) and any(map(str.strip, cells[len(names) :])):
             raise DataError(
                 f"{place}: {len(cells)} cells under {len(names)} column names. "
                 "Put quotes around a cell that holds a separator."
             )
-        if (filled := [cell.strip() for cell in cells]) != names and any(filled):
+        if (filled := [*map(str.strip, cells)]) != names and any(filled):
             yield place, dict(zip(names, cells, strict=False))
 
 
@@ -218,7 +227,8 @@ def find_header(path: Path, columns: Collection[str] = ()) -> Header:
 
 def _lines(path: Path, skipped: int = 0) -> Generator[str, None, None]:
     with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+        next_line = partial(file.readline, MAX_LINE_CHARACTERS + 1)
+        for number, line in enumerate(iter(next_line, ""), 1):
             if len(line) > MAX_LINE_CHARACTERS:
                 limit = f"{MAX_LINE_CHARACTERS >> 20} Mi characters"
                 raise DataError(f"{Place(path, number)}: the line is over {limit}.")
@@ -240,10 +250,11 @@ def _records(path: Path, header: Header) -> Iterator[tuple[Place, list[str]]]:
     place = Place(path, header.line + 1)
     try:
         for cells in reader:
-            if any(_holds_rows(cell, separator, gaps) for cell in cells):
+            last = header.line + reader.line_num
+            if last > place.line and any(_holds_rows(cell, separator, gaps) for cell in cells):
                 log.warning("Warning: %s: a quoted cell holds whole rows. Is a quote stray?", place)
             yield place, cells
-            place = Place(path, header.line + reader.line_num + 1)
+            place = Place(path, last + 1)
     except csv.Error as error:
         raise DataError(
             f"{place}: not CSV ({error}). Enclose a cell that holds a quote, and double that quote."

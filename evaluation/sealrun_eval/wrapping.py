@@ -50,6 +50,8 @@ _PLAIN = {
 
 def plain_typography(text: str) -> str:
     """Quotes, dashes, spaces and wide letters as a keyboard types them. 10² does not become 102."""
+    if text.isascii():
+        return text
     return unicodedata.normalize("NFC", _NOT_ASCII.sub(_plain_character, text))
 
 
@@ -63,6 +65,8 @@ def _plain_character(match: re.Match[str]) -> str:
 
 def plain_latex(text: str) -> str:
     """Without the commands that only choose a font or a space."""
+    if "\\" not in text and "{" not in text:
+        return text
     for _ in range(3):
         text = _TEXT_COMMAND.sub(r"\1", text)
     return _LATEX_ESCAPE.sub(r"\1\2", _LATEX_SPACE.sub(" ", text))
@@ -101,6 +105,8 @@ def _peel(text: str) -> str:
         text = text.strip()
         if text.endswith(".") and text[-2:-1] not in ("", ".") and not text.endswith(r"\right."):
             text = text[:-1].rstrip()
+        if text[:1].isalnum():  # Every layer begins with a mark.
+            break
         layer = next(filter(None, (pattern.fullmatch(text) for pattern in _LAYERS)), None)
         if not layer:
             break

@@ -1,23 +1,29 @@
 """What the catalog's benchmarks share: finding `<name>_<split>.jsonl` and checking its rows."""
 
 import hashlib
+import typing
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import ValidationError
 
-from sealrun.benchmarks.base import Benchmark, Case, Reference, Task
+from sealrun.benchmarks.base import Benchmark, Case, Reference
+from sealrun.benchmarks.cases import Cases, Parts
 from sealrun.core.errors import UserError
 from sealrun.core.scores import Protocol, Verdict
 from sealrun_data import catalog
 from sealrun_data.errors import DataError
 from sealrun_data.reading import Model, Place, check_row, first_problem
-from sealrun_data.rows import Row
 from sealrun_data.sources import read_rows
 
-RowType = TypeVar("RowType", bound=Row)
+
+class _Row(typing.Protocol):
+    def source_id(self) -> str | None: ...
+
+
+RowType = TypeVar("RowType", bound=_Row)
 
 _SPLITS = (*catalog.SPLITS, "all", "sample")
 _NOT_COMPARABLE = "not comparable with the official leaderboard"
@@ -34,7 +40,7 @@ def parse_options(model: type[Model], options: Mapping[str, Any]) -> Model:
 
 class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
     scorer_version = "3"
-    row_type: type[RowType]
+    row_type: Any  # The `Row` that checks each, unless `rows` is overridden.
     title: ClassVar[str]
     metric: ClassVar[str] = "accuracy"
     caveats: ClassVar[tuple[str, ...]] = ()
@@ -68,24 +74,23 @@ class JsonlBenchmark(Benchmark[Reference], Generic[RowType, Reference]):
             for place, fields in read_rows(path, tuple(self.row_type.model_fields)):
                 yield place, check_row(self.row_type, place, fields)
 
-    def load(self) -> list[Case[Reference]]:
-        cases = []
-        seen: dict[str, Place] = {}
-        for number, (place, row) in enumerate(self.rows()):
-            task_id = (row.source_id() or str(number)).strip()
-            if task_id in seen:
-                raise DataError(f"{place}: the id {task_id!r} is also at {seen[task_id]}.")
-            seen[task_id] = place
-            reference = self.reference(row, place)
-            digest = hashlib.sha256(
-                ascii((reference, sorted(self.options.items()))).encode()
-            ).hexdigest()
-            tags = {name: value for name, value in self.tags(row).items() if value}
-            prompt = self.prompt(row).encode(errors="replace").decode()  # No lone surrogates.
-            cases.append(Case(Task(task_id, prompt, self.inputs(row)), reference, digest, tags))
-        if not cases:
+    def load(self) -> Sequence[Case[Reference]]:
+        if not (cases := Cases[Reference](self._parts())):
             raise DataError(f"{self.files[0]} has no rows.")
         return cases
+
+    def _parts(self) -> Iterator[Parts]:
+        rows = self.rows()  # It may settle options.
+        options = sorted(self.options.items())
+        after_reference = f", {options!a})"
+        for number, (place, row) in enumerate(rows):
+            id, reference = (row.source_id() or str(number)).strip(), self.reference(row, place)
+            digest = hashlib.sha256(f"({reference!a}{after_reference}".encode()).hexdigest()
+            if not all((tags := self.tags(row)).values()):
+                tags = {name: value for name, value in tags.items() if value}
+            if not (prompt := self.prompt(row)).isascii():
+                prompt = prompt.encode(errors="replace").decode()  # No lone surrogates.
+            yield id, prompt, digest, self.inputs(row), reference, tags, tuple(place)
 
     def score(self, reference: Reference, answer: bytes) -> Verdict:
         return self.score_reply(reference, answer.decode("utf-8-sig", errors="replace"))

@@ -1,10 +1,11 @@
 """Makes a user's own benchmark, and checks the tasks that it gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from sealrun.benchmarks.base import Benchmark, Case, OpenedFor
+from sealrun.benchmarks.cases import by_id
 from sealrun.core.errors import UserError
 from sealrun.core.plugins import from_source, refuse_while_importing, reporting_faults
 from sealrun.core.text import digest
@@ -22,11 +23,11 @@ def open_own(source: str, purpose: OpenedFor, *arguments: Any) -> Benchmark[Any]
         return kind.opened(purpose, *arguments)
 
 
-def load_cases(benchmark: Benchmark[Any]) -> dict[str, Case[Any]]:
+def load_cases(benchmark: Benchmark[Any]) -> Mapping[str, Case[Any]]:
     """By id. A fault in a user's `load` is reported with its line."""
     refuse_while_importing()
     if not benchmark.opened_for.source:
-        return {case.task.id: case for case in benchmark.load()}
+        return by_id(benchmark.load())
     with reporting_faults(f"{type(benchmark).__name__}.load"):
         return _checked(benchmark.name, benchmark.load())
 

@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sealrun.benchmarks.base import Case
+from sealrun.benchmarks.cases import data_digest
 from sealrun.core.aliases import Json
 from sealrun.core.errors import UserError
 from sealrun.core.scores import Protocol
@@ -208,24 +210,29 @@ def plan_replay(loaded: Loaded, originals: Mapping[TrialKey, Attempt], source_na
 
 def _selected(loaded: Loaded, planned: Sequence[str], request: RetryRequest) -> list[str]:
     settings, cases = loaded.settings, loaded.cases
-    known = {*cases, *planned}
+    known = set(planned)
     for id in (*(settings.tasks or ()), *request.tasks):
-        if id not in known:
+        if id not in known and id not in cases:
             near = difflib.get_close_matches(id, list(cases)[:5000], 3, 0.3)
             raise UserError(
                 f"{settings.benchmark} has no task '{id}' in this data and split. "
                 f"Its ids look like {', '.join(near or list(cases)[:3])}."
             )
-    ids = list(dict.fromkeys(settings.tasks or cases))[: settings.limit]
+    ids = _before_sharding(settings, cases)
     if settings.shard:
         index, count = map(int, settings.shard.split("/"))
         ids = ids[index - 1 :: count]
     return ids
 
 
+def _before_sharding(settings: RunSettings, cases: Mapping[str, Case[Any]]) -> list[str]:
+    ids = dict.fromkeys(settings.tasks) if settings.tasks else cases
+    return list(islice(ids, min(settings.limit or len(ids), len(ids))))
+
+
 def _input_digests(settings: RunSettings, cases: Mapping[str, Case[Any]]) -> dict[str, str]:
     """Shards have no task in common, so each must read the others' files to be compared."""
-    ids = list(dict.fromkeys(settings.tasks or cases))[: settings.limit]
+    ids = _before_sharding(settings, cases)
     with_files = [
         id for id in ids if id in cases and (cases[id].task.inputs or cases[id].tools_digest)
     ]
@@ -261,7 +268,7 @@ def _manifest(
         replay_of=stored.replay_of if stored else None,
         input_digests=stored.input_digests if stored else None,
         available_tasks=len(cases),
-        data_digest=digest([(id, c.task.prompt, c.reference_digest) for id, c in cases.items()]),
+        data_digest=data_digest(cases),
         tasks=list(tasks.values()),
         race=stored.race if stored else None,
         rollouts=bool(stored and stored.rollouts),

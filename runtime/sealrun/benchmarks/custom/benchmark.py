@@ -3,19 +3,20 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from sealrun.benchmarks.base import Case
 from sealrun.benchmarks.custom import attachments, choices, golds
 from sealrun.benchmarks.custom.cells import (
     SPREADSHEET_ERROR,
     Cells,
+    Table,
     gold_number,
     is_filled,
     listed,
@@ -31,7 +32,8 @@ from sealrun.core.scores import Protocol, Verdict
 from sealrun.core.settings.schema import AnyCase
 from sealrun_data import sources
 from sealrun_data.reading import Place, column_key, find_header, read_text
-from sealrun_data.rows import Row
+from sealrun_data.spool import Spool
+from sealrun_data.subsets import ending
 from sealrun_eval.choice import chosen_options
 from sealrun_eval.math_answers import math_golds
 from sealrun_eval.math_checker import MathChecker
@@ -81,12 +83,12 @@ class Options(BaseModel, coerce_numbers_to_str=True):
         return scorer and scorer.lower()
 
 
-class CustomRow(Row):
+class CustomRow(NamedTuple):
     id: str | None
     question: str
     answers: Golds
     options: dict[str, str]
-    gold: InstanceOf[golds.Gold] | None  # For the choice scorer.
+    gold: golds.Gold | None  # For the choice scorer.
     files: Golds
     folder: Path | None
     tags: dict[str, str]
@@ -130,6 +132,7 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         if settings.rubric and os.path.isfile(settings.rubric):
             settings.rubric = os.path.abspath(settings.rubric)
         self._settle_scorer("judge" if settings.rubric else None)
+        self._files_column = "files" if settings.files_column is None else settings.files_column
         self._checker = MathChecker()
         self._notes: dict[str, None] = {}
         self._rubric: str | None = None
@@ -154,7 +157,7 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         self.data = self.data.absolute()
         return [self.data]
 
-    def load(self) -> list[Case[Reference]]:
+    def load(self) -> Sequence[Case[Reference]]:
         settings = self._settings
         if settings.dataset and not self.data:
             found = sources.hub_rows(settings.dataset, self.split, settings.subset)
@@ -170,7 +173,7 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
 
     def rows(self) -> Iterator[tuple[Place, CustomRow]]:
         """What the columns mean is settled for the whole table, never by its first row."""
-        settings, table = self._settings, [*self._cells()]
+        settings, table = self._settings, Table(self._fields())
         id_column = _id_column(table) if settings.id_column is None else settings.id_column
         asked = settings.question_column, settings.answer_column
         taken = [*asked, id_column, settings.files_column or "files"]
@@ -179,23 +182,52 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         if settings.choices_column is None and table:
             columns = find_option_columns(table, *asked, taken, settings.scorer)
         self._settle_scorer("choice" if columns.names else "exact")
-        rows, ignored = [], dict[str, None]()
+        rows = self._read(table, id_column, columns)
+        return self._with_forms_settled(rows) if settings.scorer == "choice" else rows
+
+    def _read(
+        self, table: Table, id_column: str, columns: OptionColumns
+    ) -> Iterator[tuple[Place, CustomRow]]:
+        settings, ignored = self._settings, dict[str, None]()
+        used = [settings.question_column, settings.answer_column, id_column, self._files_column]
+        tags_by_layout: dict[tuple[str, ...], dict[str, str]] = {}
         for cells in table:
-            row, used = self._row(cells, id_column, columns)
-            ignored |= {
-                n: None for n in cells.fields if not (n in used or _INDEX_COLUMN.fullmatch(n))
-            }
-            rows.append((cells.place, row))
+            if (tags := tags_by_layout.get(cells.names)) is None:
+                self._require_named_columns(cells)
+                tag_columns = self._tag_columns(cells)
+                tags = tags_by_layout[cells.names] = {column_key(c): c for c in tag_columns}
+                found = {cells.find(name) for name in (*used, *columns.names, *tag_columns) if name}
+                unused = (name for name in cells.names if name not in found)
+                ignored |= {name: None for name in unused if not _INDEX_COLUMN.fullmatch(name)}
+            yield cells.place, self._row(cells, id_column, columns, tags)
         if ignored:
             self._notes[f"Columns that were ignored: {', '.join([*ignored][:30])}."] = None
-        written = [row.gold for _, row in rows if row.gold]
-        self._forms = [settings.answer_is] if settings.answer_is else golds.table_forms(written)
-        self._asks_for_several = settings.right_options == "all" or any(
-            self._choice(row, place).needs_all for place, row in rows if row.gold
-        )
-        return iter(rows)
 
-    def _cells(self) -> Iterator[Cells]:
+    def _with_forms_settled(
+        self, rows: Iterable[tuple[Place, CustomRow]]
+    ) -> Iterator[tuple[Place, CustomRow]]:
+        """No gold names an option until all of them have shown how they are written."""
+        settings, kept = self._settings, Spool[tuple[tuple[Any, ...], tuple[Any, ...]]]()
+        one_of_each_kind: dict[object, golds.Gold] = {}
+        may_name_several = False
+        for place, row in rows:
+            if gold := row.gold:
+                one_of_each_kind[bool(gold.options), *gold.readings] = gold
+                may_name_several |= max(map(len, (gold.answers, *gold.readings.values()))) > 1
+            kept.append((tuple(place), tuple(row)))
+
+        def again() -> Iterator[tuple[Place, CustomRow]]:
+            return ((Place._make(place), CustomRow._make(row)) for place, row in kept)
+
+        written = [*one_of_each_kind.values()]
+        self._forms = [settings.answer_is] if settings.answer_is else golds.table_forms(written)
+        self._asks_for_several = settings.right_options == "all" or (
+            may_name_several
+            and any(self._choice(row, place).needs_all for place, row in again() if row.gold)
+        )
+        return again()
+
+    def _fields(self) -> Iterator[tuple[Place, dict[str, Any]]]:
         settings = self._settings
         wanted = [settings.question_column, settings.answer_column, settings.id_column or "id"]
         wanted += [*(settings.choices_column or ["choices"]), settings.files_column or "files"]
@@ -205,31 +237,32 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
                 self._separator = find_header(path, wanted).separator
             elif sources.is_workbook(path):
                 self._separator = ","
-            for place, fields in sources.read_rows(path, wanted, settings.subset):
-                # An image or a sound is never read, and the whole table is held at once.
-                yield Cells(place, {n: None if _is_binary(v) else v for n, v in fields.items()})
+            rows = sources.read_rows(path, wanted, settings.subset)
+            yield from map(_without_binary, rows) if ending(path.name) == ".parquet" else rows
 
-    def _row(
-        self, cells: Cells, id_column: str, columns: OptionColumns
-    ) -> tuple[CustomRow, set[str | None]]:
-        """With the columns that it was made from."""
+    def _require_named_columns(self, cells: Cells) -> None:
         settings = self._settings
-        files_column = "files" if settings.files_column is None else settings.files_column
-        tag_columns = settings.tag_columns
+        named = (*(settings.tag_columns or ()), *(settings.choices_column or ()))
         if self._separator:  # In JSON, a row may leave a field out.
-            named = (*(tag_columns or ()), *(settings.choices_column or ()), settings.files_column)
-            for column in named:
+            for column in (*named, settings.files_column):
                 if column and cells.find(column) is None:
                     raise cells.refuse(column, f"missing. The row has {list(cells.fields)[:20]}.")
-        if tag_columns is None:
-            tag_columns = [
-                name
-                for name in cells.fields
-                if column_key(name) in USUAL_TAGS or column_key(name).startswith(("tag_", "tag:"))
-                if cells.find(settings.answer_column)
-                != name
-                != cells.find(settings.question_column)
-            ]
+
+    def _tag_columns(self, cells: Cells) -> list[str]:
+        settings = self._settings
+        if settings.tag_columns is not None:
+            return settings.tag_columns
+        return [
+            name
+            for name in cells.fields
+            if column_key(name) in USUAL_TAGS or column_key(name).startswith(("tag_", "tag:"))
+            if cells.find(settings.answer_column) != name != cells.find(settings.question_column)
+        ]
+
+    def _row(
+        self, cells: Cells, id_column: str, columns: OptionColumns, tag_columns: dict[str, str]
+    ) -> CustomRow:
+        settings, files_column = self._settings, self._files_column
         files, folder = listed(cells.get(files_column), "\n|;") or (), None
         if files:
             try:
@@ -242,20 +275,11 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         options = choices.read_options(cells, columns.names) if columns.names else {}
         if columns.are_wrong and options:
             options = choices.mixed(question, answers[0], [*options.values()])
-        row = CustomRow(
-            id=cells.texts(id_column)[0]
-            if id_column and (settings.id_column or cells.find(id_column))
-            else None,
-            question=question,
-            answers=answers,
-            options=options,
-            gold=self._gold(cells, question, answers, options, columns),
-            files=files,
-            folder=folder,
-            tags={column_key(column): _tag(cells.get(column)) for column in tag_columns},
-        )
-        used = [settings.question_column, settings.answer_column, id_column, files_column]
-        return row, {cells.find(name) for name in (*used, *columns.names, *tag_columns) if name}
+        has_id = id_column and (settings.id_column or cells.find(id_column))
+        id = cells.texts(id_column)[0] if has_id else None
+        gold = self._gold(cells, question, answers, options, columns)
+        tags = {key: _tag(cells.get(column)) for key, column in tag_columns.items()}
+        return CustomRow(id, question, answers, options, gold, tuple(files), folder, tags)
 
     def _gold(
         self,
@@ -271,8 +295,8 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         if columns.are_wrong and options:
             return golds.Gold([a for a, text in options.items() if text == answers[0]], {})
         # A gold may be the name of its option's column, such as option2.
-        named = dict(zip(map(column_key, columns.names), options, strict=False))
-        named = {name: a for name, a in named.items() if len(name) > 2 and columns.names[1:]}
+        keys = zip(map(column_key, columns.names), options, strict=False)
+        named = {name: a for name, a in keys if len(name) > 2 and columns.names[1:]}
         gold = golds.Gold([named.get(column_key(a), a) for a in answers], options)
         if options or not columns.names or (has_options(question) and "letter" in gold.readings):
             return gold
@@ -318,6 +342,8 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         return answers
 
     def _question(self, row: CustomRow) -> str:
+        if not (row.options or row.files):
+            return row.question
         files = f"Files in /workspace (read-only): {', '.join(row.files)}" if row.files else ""
         options = choices.show_options([*row.options.values()])
         return "\n\n".join(filter(None, [row.question, options, files]))
@@ -396,12 +422,20 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         self._checker.close()
 
 
-def _id_column(table: Sequence[Cells]) -> str:
+def _id_column(table: Table) -> str:
     for name in ("id", "task_id", "taskid"):
-        if any(cells.find(name) for cells in table):
+        if table.has(name):
             return name
+    if not table.has("question_id"):
+        return ""
     ids = {str(id).strip() for cells in table if is_filled(id := cells.get("question_id"))}
     return "question_id" if len(ids) == len(table) else ""  # It often counts within a passage.
+
+
+def _without_binary(row: tuple[Place, dict[str, Any]]) -> tuple[Place, dict[str, Any]]:
+    """An image or a sound is never read."""
+    place, fields = row
+    return place, {name: None if _is_binary(cell) else cell for name, cell in fields.items()}
 
 
 def _is_binary(cell: Any) -> bool:
@@ -409,6 +443,8 @@ def _is_binary(cell: Any) -> bool:
 
 
 def _tag(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
     return ", ".join(
         str(v).strip() for v in (cell if isinstance(cell, list) else [cell]) if is_filled(v)
     )

@@ -5,16 +5,16 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 from sealrun_data.errors import DataError
 from sealrun_data.reading import Place, column_key
+from sealrun_data.spool import Spool
 from sealrun_eval.numbers import find_numbers, plain_notation
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -30,27 +30,40 @@ _ALTERS = re.compile(
 )
 
 
-@dataclass(frozen=True)
+class _Spellings(dict[str, str | None]):
+    """For the rows that have the same names: how they spell each column that was asked for."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        super().__init__(zip(names, names, strict=True))
+        self._by_key = {column_key(name): name for name in reversed(names)}
+
+    def __missing__(self, column: str) -> str | None:
+        name = self._by_key.get(column_key(column))
+        self[column] = name or self._by_key.get(column_key(column.partition(".")[0])) or None
+        return self[column]
+
+
+_spellings = lru_cache(256)(_Spellings)
+
+
 class Cells:
-    place: Place
-    fields: Mapping[str, Any]
+    __slots__ = ("_spellings", "fields", "names", "place")
+
+    def __init__(self, place: Place, fields: Mapping[str, Any]) -> None:
+        self.place, self.fields, self.names = place, fields, tuple(fields)
+        self._spellings = _spellings(self.names)
 
     def find(self, column: str) -> str | None:
         """The column's name as the row spells it. That of `a.b` is a, if the row has no `a.b`."""
-        if column in self.fields:
-            return column
-        name = self._spellings.get(column_key(column))
-        return name or self._spellings.get(column_key(column.partition(".")[0])) or None
-
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {column_key(name): name for name in reversed([*self.fields])}
+        return self._spellings[column]
 
     def get(self, column: str | None) -> Any:
-        if not column or not (name := self.find(column)):
+        if not column or not (name := self._spellings[column]):
             return None
         cell = self.fields[name]
-        for inner in column.split(".")[1:] if column_key(name) != column_key(column) else ():
+        if name == column or column_key(name) == column_key(column):
+            return cell
+        for inner in column.split(".")[1:]:
             cell = written_value(cell) if isinstance(cell, str) else cell
             cell = cell.get(inner) if isinstance(cell, dict) else None
         return cell
@@ -60,25 +73,55 @@ class Cells:
 
     def texts(self, column: str) -> tuple[str, ...]:
         """A cell's text; a list holds several."""
+        if isinstance(cell := self.get(column), str) and (text := cell.strip()):
+            return (text,)
         if self.find(column) is None:
             raise self.refuse(
                 column,
                 f"missing. The row has {list(self.fields)[:20]}. "
                 "Name yours with the options question_column, answer_column and id_column.",
             )
-        return self.checked(column, self.get(column))
+        return self.checked(column, cell)
 
     def checked(self, column: str | None, cell: Any) -> tuple[str, ...]:
         values = cell if isinstance(cell, list) else [cell]
         if not values or not all(map(is_filled, values)):
             raise self.refuse(column, "must be text or a number, and not blank or NaN.")
-        return tuple(str(value).strip() for value in values)
+        return tuple(map(str.strip, map(str, values)))
+
+
+class Table:
+    """Read once from its files, and then as often as it takes to see what its columns mean."""
+
+    def __init__(self, rows: Iterable[tuple[Place, dict[str, Any]]]) -> None:
+        self._rows = Spool[tuple[tuple[Any, ...], dict[str, Any]]]()
+        self._last_with: dict[tuple[str, ...], int] = {}
+        for number, (place, fields) in enumerate(rows):
+            self._rows.append((tuple(place), fields))
+            self._last_with[tuple(fields)] = number
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Cells]:
+        return (Cells(Place._make(place), fields) for place, fields in self._rows)
+
+    def has(self, column: str) -> bool:
+        """In any row."""
+        return any(_spellings(names)[column] for names in self._last_with)
+
+    def spelled(self) -> dict[str, str]:
+        """Each column's last spelling, by its key, in the order in which they first appear."""
+        layouts = [*self._last_with, *sorted(self._last_with, key=self._last_with.__getitem__)]
+        return {column_key(name): name for names in layouts for name in names}
 
 
 def is_filled(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(value.strip())
     if isinstance(value, float):
         return math.isfinite(value)
-    return isinstance(value, str | int | Decimal | date) and bool(str(value).strip())
+    return isinstance(value, int | Decimal | date)
 
 
 def written_list(cell: str) -> list[str] | None:

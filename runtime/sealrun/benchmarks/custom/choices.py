@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from string import ascii_uppercase
 from typing import Any
 
@@ -28,7 +28,8 @@ def read_options(cells: Cells, columns: Sequence[str]) -> dict[str, str]:
         while options and not is_filled(options[-1]):
             options.pop()
         for column, option in zip(columns, options, strict=False):
-            cells.checked(column, [option])
+            if not is_filled(option):
+                cells.checked(column, [option])
     else:
         try:
             labels, options = _in_one_cell(cells.get(columns[0]))
@@ -37,16 +38,15 @@ def read_options(cells: Cells, columns: Sequence[str]) -> dict[str, str]:
     if not options:
         return {}
     texts = cells.checked(columns[0], options)
-    if not 2 <= len(texts) <= len(ascii_uppercase) or len(
-        {*map(str, labels or range(len(texts)))}
-    ) != len(texts):
+    lacks_labels = labels and len({*map(str, labels)}) != len(texts)
+    if lacks_labels or not 2 <= len(texts) <= len(ascii_uppercase):
         raise cells.refuse(
             columns[0],
             "must hold 2 to 26 options, as a list or with | between. If these are no options, "
             "give the option choices_column with an empty value.",
         )
-    marks = [_LABEL.match(text) for text in texts]
-    if "".join(mark[1].upper() if mark else "?" for mark in marks) == ascii_uppercase[: len(texts)]:
+    marks = [*takewhile(bool, map(_LABEL.match, texts))]
+    if "".join(mark[1].upper() for mark in marks if mark) == ascii_uppercase[: len(texts)]:
         texts = tuple(text[mark.end() :] for text, mark in zip(texts, marks, strict=True) if mark)
     return dict(zip(map(str, labels or ascii_uppercase), texts, strict=False))
 

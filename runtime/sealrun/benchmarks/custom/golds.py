@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from string import ascii_uppercase
 
 from sealrun.benchmarks.custom.cells import written_list
@@ -12,6 +11,10 @@ from sealrun_eval.wrapping import unwrap
 FORMS = ("letter", "text", "index0", "index1", "mask")
 
 _WORD = r"(?i:(?:option|choice|answer)[ _:]*)?"
+_INDEX = re.compile(r"\(?(\d\d?)\)?")
+_WHOLE = re.compile(r"(-?\d+)\.0")
+_MARKS = {"1": True, "true": True, "0": False, "false": False}
+_BARE_LETTERS = {letter: letter for letter in ascii_uppercase}
 _BETWEEN = (r"\s*[|;\n]\s*", r"\s*(?:,\s*and\b|,|\band\b|[&+，、])\s*", r"\s+")
 _ALTERNATIVES = r"\s+or\s+"
 _ASKS_FOR_SEVERAL = re.compile(
@@ -21,21 +24,17 @@ _ASKS_FOR_SEVERAL = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class Gold:
-    answers: Sequence[str]  # Several, if the cell is a list.
-    options: Mapping[str, str]  # Empty where they are in the question's own text.
+    def __init__(self, answers: Sequence[str], options: Mapping[str, str]) -> None:
+        self.answers = answers  # Several, if the cell is a list.
+        self.options = options  # Empty where they are in the question's own text.
+        # The letters that it names, in each form that it can be read in.
+        self.readings = self._readings(answers)
+        if not self.readings and len(answers) == 1:
+            self.readings = next(filter(None, map(self._readings, self._splits())), {})
 
-    @cached_property
-    def readings(self) -> dict[str, tuple[str, ...]]:
-        """The letters that it names, in each form that it can be read in."""
-        found = {form: self._letters(form, self.answers) for form in FORMS}
-        if not any(found.values()) and len(self.answers) == 1:
-            for parts in self._splits():
-                found = {form: self._letters(form, parts) for form in FORMS}
-                if any(found.values()):
-                    break
-        return {form: letters for form, letters in found.items() if letters}
+    def _readings(self, golds: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        return {form: letters for form in FORMS if (letters := self._letters(form, golds))}
 
     def are_all_needed(self, question: str) -> bool | None:
         """Of the several options that it names. None where a list may mean either."""
@@ -56,39 +55,46 @@ class Gold:
 
     def _letters(self, form: str, golds: Sequence[str]) -> tuple[str, ...]:
         if form == "mask":
-            marks = [
-                {"1": True, "true": True, "0": False, "false": False}.get(g.lower()) for g in golds
-            ]
-            if len(marks) != len(self.options) or None in marks:
+            if len(golds) != len(self.options):
+                return ()
+            if None in (marks := [_MARKS.get(gold.lower()) for gold in golds]):
                 return ()
             return tuple(a for a, mark in zip(ascii_uppercase, marks, strict=False) if mark)
-        letters = [self._letter(form, gold) for gold in golds]
-        is_mask = len(golds) > 2 and self._letters("mask", golds)
-        return tuple(dict.fromkeys(letters)) if all(letters) and not is_mask else ()
+        letters = {}
+        for gold in golds:
+            if not (letter := self._letter(form, gold)):
+                return ()
+            letters[letter] = None
+        return () if len(golds) > 2 and self._letters("mask", golds) else tuple(letters)
 
     def _letter(self, form: str, gold: str) -> str:
-        options = self.options or {letter: letter for letter in ascii_uppercase}
-        said = _plain(gold)
+        options, said = self.options or _BARE_LETTERS, _plain(gold)
         if form.startswith("index"):
-            number = re.fullmatch(r"\(?(\d\d?)\)?", said)
+            number = _INDEX.fullmatch(said)
             index = int(number[1]) - int(form[-1]) if number else -1
             return ascii_uppercase[index] if 0 <= index < len(options) else ""
+        is_verbatim = gold in options.values()
         for letter, (label, text) in zip(ascii_uppercase, options.items(), strict=False):
             if form == "text":
-                is_named = gold == text if gold in options.values() else said == _plain(text)
+                is_named = gold == text if is_verbatim else said == _plain(text)
             else:
-                own = re.fullmatch(
-                    rf"{_WORD}\(?{re.escape(label.casefold())}[.):]?(?: (.+))?", said
-                )
-                is_named = own is not None and own[1] in (None, _plain(text))
+                own = _labelled(label).fullmatch(said)
+                is_named = own is not None and (own[1] is None or own[1] == _plain(text))
             if is_named:
                 return letter
         return ""
 
 
+@lru_cache(256)
+def _labelled(label: str) -> re.Pattern[str]:
+    return re.compile(rf"{_WORD}\(?{re.escape(label.casefold())}[.):]?(?: (.+))?")
+
+
+@lru_cache(256)
 def _plain(text: str) -> str:
     """pandas writes a whole number as 2.0 if its column has a gap or a fraction."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", unwrap(text).casefold())
+    plain = unwrap(text).casefold()
+    return whole[1] if (whole := _WHOLE.fullmatch(plain)) else plain
 
 
 def table_forms(golds: Sequence[Gold]) -> list[str]:

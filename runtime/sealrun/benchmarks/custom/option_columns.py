@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from string import ascii_lowercase
+from typing import Any
 
-from sealrun.benchmarks.custom.cells import Cells, is_filled, written_list
+from sealrun.benchmarks.custom.cells import Cells, Table, is_filled, written_list
 from sealrun_data.reading import column_key
 
 _LIST = re.compile(r"(?:answer_?|mc_?)?(?:choices|options)|alternatives|endings")
@@ -28,10 +29,10 @@ class OptionColumns:
 
 
 def find_option_columns(
-    rows: Sequence[Cells], question: str, answer: str, taken: Collection[str], scorer: str | None
+    rows: Table, question: str, answer: str, taken: Collection[str], scorer: str | None
 ) -> OptionColumns:
     """`taken` are the columns that have another use."""
-    spelled = {column_key(name): name for row in rows for name in row.fields}
+    spelled = rows.spelled()
     names = {key: name for key, name in spelled.items() if key not in map(column_key, taken)}
     series = _series(names)
     series = {key: [name] for key, name in names.items()} | series
@@ -51,24 +52,27 @@ def find_option_columns(
     for stem, columns in series.items():
         if _WRONG.fullmatch(stem) and len(columns) > 1:
             return OptionColumns(columns, are_wrong=True)
-    if _mostly(rows, answer, _LETTERS) and not any(has_options(_cell(r, question)) for r in rows):
-        _refuse_unshown(rows[0], answer, [*series.values()])
+    _refuse_unshown(rows, question, answer, [*series.values()])
     return OptionColumns()
 
 
-def _hold_several(rows: Sequence[Cells], columns: list[str], answer: str) -> bool:
+def _hold_several(rows: Table, columns: list[str], answer: str) -> bool:
     """A column named `options` may be empty, or hold a setting."""
-    cells = [cell for row in rows if (cell := row.get(columns[0])) not in (None, "")]
+
+    def cells() -> Iterator[Any]:
+        return (cell for row in rows if (cell := row.get(columns[0])) not in (None, ""))
+
     several = (
         re.search(r"[|;,\n\[]", cell) or has_options(cell)
         if isinstance(cell, str)
         else isinstance(cell, list | dict) and len(cell) > 1
-        for cell in cells
+        for cell in cells()
     )
-    return bool(cells) and (len(columns) > 1 or any(several) or _mostly(rows, answer, _LETTERS))
+    is_used = next(cells(), None) is not None
+    return is_used and (len(columns) > 1 or any(several) or _mostly(rows, answer, _LETTERS))
 
 
-def _are_options(rows: Sequence[Cells], answer: str, stem: str, columns: list[str]) -> bool:
+def _are_options(rows: Table, answer: str, stem: str, columns: list[str]) -> bool:
     if _mostly(rows, answer, _LETTERS):
         return True
     are_numbers = all(_mostly(rows, column, _NUMBER) for column in columns)
@@ -88,11 +92,15 @@ def has_options(question: str) -> bool:
     return bool(_INLINE.search(question[-5000:]))
 
 
-def _refuse_unshown(row: Cells, answer: str, series: list[list[str]]) -> None:
+def _refuse_unshown(rows: Table, question: str, answer: str, series: list[list[str]]) -> None:
+    row = next(iter(rows))
     for columns in series:
         cell = row.get(columns[0])
         items = written_list(cell) if isinstance(cell, str) else cell
         if len(columns) > 1 or (isinstance(items, list | dict) and len(items) > 1):
+            shown = (has_options(_cell(each, question)) for each in rows)
+            if not _mostly(rows, answer, _LETTERS) or any(shown):
+                return
             raise row.refuse(
                 answer,
                 "it is a letter, but the question shows no options. If they are in "
@@ -122,6 +130,15 @@ def _cell(row: Cells, column: str) -> str:
     return str(cell).strip() if is_filled(cell) or isinstance(cell, list) else ""
 
 
-def _mostly(rows: Sequence[Cells], column: str, pattern: re.Pattern[str]) -> bool:
+def _mostly(rows: Table, column: str, pattern: re.Pattern[str]) -> bool:
     """A bad row or two is refused later, with its place."""
-    return sum(bool(pattern.fullmatch(_cell(row, column)[:200])) for row in rows) * 2 > len(rows)
+    wanted = len(rows) // 2 + 1
+    to_spare = len(rows) - wanted
+    for row in rows:
+        if pattern.fullmatch(_cell(row, column)[:200]):
+            wanted -= 1
+        else:
+            to_spare -= 1
+        if not wanted or to_spare < 0:
+            break
+    return not wanted
