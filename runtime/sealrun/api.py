@@ -11,7 +11,7 @@ from sealrun.core.errors import UserError
 from sealrun.core.plugins import name_of_class
 from sealrun.core.settings.schema import RunSettings
 from sealrun.core.statuses import Status
-from sealrun.runs.experiment import launch, rescore
+from sealrun.runs.experiment import as_experiment, launch, rescore
 from sealrun.runs.report import Report
 from sealrun.runs.resume.rules import RetryRequest
 from sealrun.runs.scoring.predictions import score_predictions
@@ -41,14 +41,10 @@ def run(
 
     Ctrl-C does not raise while trials run: it stops them, and the report says `interrupted`.
     """
-    experiment = [settings] if isinstance(settings, RunSettings) else list(settings)
-    if not experiment:
-        raise UserError("There is nothing to run: give at least one RunSettings.")
+    experiment = as_experiment(settings)
     if (retry_tasks or retry_statuses) and not resume:
         raise UserError("Only a resumed run can retry trials. Add --resume and --run-dir.")
     request = RetryRequest.by_name(retry_tasks, retry_statuses)
-    if len({each.sandbox for each in experiment}) > 1:
-        raise UserError("The runs of an experiment share one kind of sandbox. Set it for all.")
     with closing(open_backend(executor, ray_address, experiment[0].sandbox)) as backend:
         return launch(
             experiment, _path(run_dir), backend, resume=resume, request=request, watcher=watcher

@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 
 from sealrun.benchmarks.scripted import solve_samples
@@ -15,11 +16,11 @@ from sealrun.core.settings.schema import RunSettings
 from sealrun.core.text import folder_name
 from sealrun.gateway.provider.provider import Providers
 from sealrun.report.compare.gate import held_against, worse_than_baseline
-from sealrun.runs.execute import Run, prepare
+from sealrun.runs.execute import Prepared, Run, prepare
 from sealrun.runs.failed_in import narrowed
 from sealrun.runs.load import Loaded, load
 from sealrun.runs.open_files import raise_open_file_limit, trials_that_fit
-from sealrun.runs.plan import Plan, plan_run, plan_scoring
+from sealrun.runs.plan import Job, Plan, plan_run, plan_scoring
 from sealrun.runs.race.entry import check_settings, entered
 from sealrun.runs.race.source import RaceSource
 from sealrun.runs.report import Report, shortfall
@@ -45,6 +46,27 @@ from sealrun.store.folder import (
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Opened:
+    """Runs that are ready to work, in folders that are locked."""
+
+    path: Path
+    runs: list[tuple[Prepared, RunFolder]]
+    providers: Providers
+    control: Control
+
+
+def as_experiment(settings: RunSettings | Sequence[RunSettings]) -> list[RunSettings]:
+    experiment = [settings] if isinstance(settings, RunSettings) else list(settings)
+    if not experiment:
+        raise UserError("There is nothing to run: give at least one RunSettings.")
+    if not all(isinstance(each, RunSettings) for each in experiment):
+        raise UserError("Give a RunSettings, or a list of them, as `load_settings` returns.")
+    if len({each.sandbox for each in experiment}) > 1:
+        raise UserError("The runs of an experiment share one kind of sandbox. Set it for all.")
+    return experiment
+
+
 def launch(
     experiment: Sequence[RunSettings],
     path: Path | None,
@@ -54,10 +76,32 @@ def launch(
     request: RetryRequest = NO_RETRIES,
     watcher: Watcher | None = None,
 ) -> Report:
-    """Nothing is written or spent until every run's data, key and images have been checked."""
-    shared = experiment[0]
     raise_open_file_limit()
     trials_that_fit(1)
+    with opened(experiment, path, backend, resume=resume, request=request) as ready:
+        runs = list(starmap(Run, ready.runs))
+        used = [run.manifest.settings for run in runs]
+        source = RaceSource if used[0].until_decided else JobSource
+        report = work_through(ready.path, runs, ready.control, watcher or Watcher(), source)
+    misses = (
+        shortfall(str(run.folder), run.metrics, settings.fail_under)
+        for run, settings in zip(report.runs, used, strict=True)
+    )
+    return _gated(replace(report, shortfalls=list(filter(None, misses))), used)
+
+
+@contextmanager
+def opened(
+    experiment: Sequence[RunSettings],
+    path: Path | None,
+    backend: Backend,
+    *,
+    resume: bool,
+    request: RetryRequest = NO_RETRIES,
+    for_rollouts: bool = False,
+) -> Iterator[Opened]:
+    """Nothing is written or spent until every run's data, key and images have been checked."""
+    shared = experiment[0]
     with ExitStack() as stack:
         resumed = path if path and resume and holds_run(path) else None
         if resumed:
@@ -65,7 +109,7 @@ def launch(
         elif path:
             require_idle(path)
             require_unused(path)
-        plans = plan_experiment(experiment, resumed, backend, request)
+        plans = plan_experiment(experiment, resumed, backend, request, for_rollouts)
         providers = stack.enter_context(Providers(shared.retry, solve_samples))
         control = Control(shared.max_run_cost, spent=_spent(plans, resumed))
         prepared = []
@@ -77,15 +121,7 @@ def launch(
         path = resumed or stack.enter_context(new_folder(path, label))
         named = {name: plan.manifest.settings for name, plan in plans.items()}
         folders = stack.enter_context(run_folders_in(path, named))
-        source = RaceSource if prepared[0].manifest.settings.until_decided else JobSource
-        report = work_through(
-            path, list(map(Run, prepared, folders)), control, watcher or Watcher(), source
-        )
-    misses = (
-        shortfall(str(run.folder), run.metrics, settings.fail_under)
-        for run, settings in zip(report.runs, named.values(), strict=True)
-    )
-    return _gated(replace(report, shortfalls=list(filter(None, misses))), list(named.values()))
+        yield Opened(path, list(zip(prepared, folders, strict=True)), providers, control)
 
 
 def _gated(report: Report, settings: Sequence[RunSettings]) -> Report:
@@ -110,7 +146,11 @@ def _gated(report: Report, settings: Sequence[RunSettings]) -> Report:
 
 
 def plan_experiment(
-    experiment: Sequence[RunSettings], resumed: Path | None, backend: Backend, request: RetryRequest
+    experiment: Sequence[RunSettings],
+    resumed: Path | None,
+    backend: Backend,
+    request: RetryRequest,
+    for_rollouts: bool = False,
 ) -> dict[str, Plan]:
     """Each run's plan, by its folder's name. A lone run, named "", has the folder to itself."""
     check_settings(experiment := with_inherited_data(experiment, resumed))
@@ -124,7 +164,30 @@ def plan_experiment(
         name: plan_run(loaded, RunFolder(resumed / name) if resumed else None, request)
         for loaded, name in zip(runs, names, strict=True)
     }
+    for name, plan in plans.items():
+        if resumed and RunFolder(resumed / name).exists():
+            _require_same_use(resumed, plan.manifest.rollouts, for_rollouts)
+    if for_rollouts:
+        return {name: _as_pool(plan) for name, plan in plans.items()}
     return entered(plans, resumed)
+
+
+def _require_same_use(path: Path, holds_rollouts: bool, for_rollouts: bool) -> None:
+    if holds_rollouts and not for_rollouts:
+        raise UserError(
+            f"{path} holds a trainer's rollouts, so it has nothing to resume. "
+            "Add to it with `sealrun.Rollouts`, or choose another --run-dir."
+        )
+    if for_rollouts and not holds_rollouts:
+        raise UserError(
+            f"{path} holds a run, whose score rollouts would spoil. Name another folder."
+        )
+
+
+def _as_pool(plan: Plan) -> Plan:
+    """One job has all that trials share made ready. A task's own images wait until it is asked."""
+    jobs = [Job(plan.loaded.cases[task.id], 1) for task in plan.manifest.tasks[:1]]
+    return replace(plan, manifest=plan.manifest.model_copy(update={"rollouts": True}), jobs=jobs)
 
 
 def describe_plan(plan: Plan) -> Json:

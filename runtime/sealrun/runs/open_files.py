@@ -24,10 +24,12 @@ def raise_open_file_limit() -> None:
             return
 
 
-def trials_that_fit(wanted: int) -> int:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+def trials_that_fit(wanted: int, *, may_raise_limit: bool = False) -> int:
     taken = len(os.listdir("/dev/fd")) + SPARE
     needed = taken + wanted * FOR_A_TRIAL
+    if may_raise_limit and 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] < needed:
+        raise_open_file_limit()
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if not wanted or limit == resource.RLIM_INFINITY or needed <= limit:
         return wanted
     cause = f"The limit on open files (`ulimit -n`) is {limit}"

@@ -54,11 +54,7 @@ def work_through(
 ) -> Report:
     source = make_source(runs)
     for run in runs:
-        run.folder.write_manifest(run.manifest)
-        if kept := run.plan.loaded.kept:
-            kept.write(run.folder.path)
-            remember(kept.index)
-        run.folder.remove_leftovers(run.history)
+        begin_in_folder(run)
     size = trials_that_fit(min(runs[0].plan.loaded.settings.concurrency, source.count))
     try:
         watcher.planned(runs)
@@ -76,6 +72,14 @@ def work_through(
     ending = control.halt_reason, control.needs_fixing, control.interrupted
     is_raced = any(run.manifest.race for run in runs)
     return Report(folder, summaries, *ending, decisions=read_decisions(folder) if is_raced else [])
+
+
+def begin_in_folder(run: Run) -> None:
+    run.folder.write_manifest(run.manifest)
+    if kept := run.plan.loaded.kept:
+        kept.write(run.folder.path)
+        remember(kept.index)
+    run.folder.remove_leftovers(run.history)
 
 
 def _sum_up(runs: Sequence[Run], control: Control) -> list[RunSummary]:
@@ -122,7 +126,7 @@ class Feeder:
             if not (drawn := self._source.draw()):
                 return
             if drawn[1].only_score or self._control.may_spend():
-                with self._halting_on_failure():
+                with halting_on_failure(self._control, self._bugs):
                     self._submit(*drawn)
 
     def _submit(self, run: Run, job: Job) -> None:
@@ -131,23 +135,24 @@ class Feeder:
 
     def _settle(self, run: Run, done: Future[Attempt]) -> None:
         self._under_way -= 1
-        with self._halting_on_failure():
+        with halting_on_failure(self._control, self._bugs):
             self._source.see(run, done.result())
             self._watcher.finished(done.result())
 
-    @contextmanager
-    def _halting_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except NoRoom:  # The run halted while this job waited for room.
-            pass
-        except OSError as error:
-            self._control.halt(str(system_problem(error)))
-        except UserError as error:
-            self._control.halt(str(error), needs_fixing=True)
-        except (Exception, SystemExit) as error:
-            if "can't start new thread" in str(error):  # Python gives it no class or number.
-                self._control.halt(NO_THREADS, needs_fixing=True)
-            else:
-                self._control.halt("An internal error stopped the run.")
-                self._bugs.append(error)
+
+@contextmanager
+def halting_on_failure(control: Control, bugs: list[BaseException]) -> Iterator[None]:
+    try:
+        yield
+    except NoRoom:  # The run halted while this job waited for room.
+        pass
+    except OSError as error:
+        control.halt(str(system_problem(error)))
+    except UserError as error:
+        control.halt(str(error), needs_fixing=True)
+    except (Exception, SystemExit) as error:
+        if "can't start new thread" in str(error):  # Python gives it no class or number.
+            control.halt(NO_THREADS, needs_fixing=True)
+        else:
+            control.halt("An internal error stopped the run.")
+            bugs.append(error)
