@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from sealrun.benchmarks.base import AgentStep, Episode, Finished, TrialContext
 from sealrun.benchmarks.harbor import guest
+from sealrun.benchmarks.harbor.sandbox.changes import watching
 from sealrun.benchmarks.harbor.sandbox.setup import TaskSetup
 from sealrun.benchmarks.harbor.sandbox.task_sandbox import TaskSandbox, task_error
 from sealrun.benchmarks.harbor.tasks.servers import mcp_servers
-from sealrun.benchmarks.harbor.verification.verdict import Verification
+from sealrun.benchmarks.harbor.verification.verdict import Verification, with_changes
 from sealrun.core.scores import Verdict
 from sealrun.core.statuses import TrialEnded
 from sealrun.network.guest import without_proxy
@@ -16,6 +17,7 @@ from sealrun.sandbox.backend import OWN_PYTHON
 from sealrun.sandbox.guest.frames import THIS_PYTHON
 from sealrun.sandbox.session.session import Ended
 from sealrun.store.attempt import AGENT_ENDED
+from sealrun.store.evidence import Changes
 from sealrun_agents.base import Assignment
 
 SURROUNDINGS = (
@@ -32,6 +34,7 @@ class TaskEpisode(Episode):
         self._task = setup.task
         self._sandbox = sandbox
         self.mcp_servers = mcp_servers(setup.task, setup.choices)
+        self._diff: tuple[Changes, bytes] | None = None
         self._user = setup.task.config.agent.user or sandbox.image.user
         name = self._user.partition(":")[0]
         if name != "root" and not name.isdigit() and not sandbox.chore(guest.files.has_user, name):
@@ -51,6 +54,14 @@ class TaskEpisode(Episode):
         return replace(usual, surroundings=surroundings, answer_path="/logs/agent/answer.txt")
 
     def run(self, context: TrialContext, step: AgentStep) -> Ended:
+        with watching(
+            self._sandbox, [*step.program.files, *self._setup.room.spec.volumes]
+        ) as watch:
+            ended = self._run(step)
+            self._diff = None if context.interruption.is_set else watch.diff()
+        return ended
+
+    def _run(self, step: AgentStep) -> Ended:
         """The services that the harness starts live on."""
         sandbox, session, program = self._sandbox, self._sandbox.session, step.program
         variables = dict(program.environment)
@@ -80,6 +91,8 @@ class TaskEpisode(Episode):
 
     def finish(self, context: TrialContext, ending: TrialEnded) -> Finished:
         context.events.add(AGENT_ENDED, status=ending.status)
+        if self._diff:
+            self._diff[0].save(context.folder, self._diff[1])
         if ending.status.is_retried:
             return Finished(ending)
         verification = Verification(self._setup, self._sandbox, context.folder)
@@ -88,4 +101,4 @@ class TaskEpisode(Episode):
         except TrialEnded as late:
             if late.status.is_retried:
                 raise
-            return Finished(late, verdict=Verdict(0.0, late.reason))
+            return Finished(late, verdict=with_changes(Verdict(0.0, late.reason), context.folder))

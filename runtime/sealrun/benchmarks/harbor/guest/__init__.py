@@ -4,6 +4,6 @@ They use the standard library, and may import from files.py, but from no other m
 sandbox/chores.py.
 """
 
-from sealrun.benchmarks.harbor.guest import files, git, hooks, processes, services
+from sealrun.benchmarks.harbor.guest import changes, files, git, hooks, processes, services
 
-__all__ = ["files", "git", "hooks", "processes", "services"]
+__all__ = ["changes", "files", "git", "hooks", "processes", "services"]

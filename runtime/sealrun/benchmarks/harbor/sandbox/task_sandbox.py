@@ -131,7 +131,11 @@ class TaskSandbox:
         return self.without_keys(self._call(self.program(command, network, user), seconds))
 
     def chore(
-        self, function: Callable[..., object], *arguments: object, listed: object = None
+        self,
+        function: Callable[..., object],
+        *arguments: object,
+        listed: object = None,
+        seconds: float = CHORE_SECONDS,
     ) -> Any:
         """Calls a function of one of the guest modules there."""
         program = Program(
@@ -141,7 +145,7 @@ class TaskSandbox:
             directory="/",
             user="0:0",
         )
-        ended = self._call(program, CHORE_SECONDS)
+        ended = self._call(program, seconds)
         try:
             return json.loads(ended.stdout)
         except (ValueError, RecursionError):

@@ -20,6 +20,7 @@ from sealrun.core.scores import Verdict
 from sealrun.core.statuses import Status, TrialEnded
 from sealrun.core.text import printable
 from sealrun.sandbox.session.session import Ended
+from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS, MAX_NAMES
 from sealrun.store.record import read_calls
 from sealrun.store.steps import STEP_RESULTS, STEP_STARTED, STEPS_FOLDER, StepResult
 from sealrun_agents.base import Assignment
@@ -166,11 +167,15 @@ class SteppedEpisode(Episode):
             why = "and counted as 0" if forfeited else "since that is under its min_reward"
             told.append(f"Not run, {why}: {', '.join(unreached)}.")
         flags = {flag for each in self._verdicts for flag in each.details.get("tampering", ())}
+        named = {
+            key: list({n: None for v in self._verdicts for n in v.details.get(key, ())})[:MAX_NAMES]
+            for key in (FAILED_TESTS, CHANGED_FILES)
+        }
         verdict = Verdict(
             min(max(Outcome(rewards).score, 0.0), 1.0),
             printable(" ".join(told), 4000),
             other_scores={name: value for name, value in rewards.items() if name != "reward"},
-            details={"rewards": rewards, "strategy": strategy, "tampering": sorted(flags)},
+            details={"rewards": rewards, "strategy": strategy, "tampering": sorted(flags), **named},
         )
         first = next((r for r in results if r.status is not Status.SUBMITTED), None)
         if first:

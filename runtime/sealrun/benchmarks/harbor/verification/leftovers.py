@@ -6,12 +6,13 @@ from pathlib import PurePosixPath
 
 from sealrun.benchmarks.harbor import guest
 from sealrun.benchmarks.harbor.sandbox.task_sandbox import TaskSandbox
-from sealrun.benchmarks.harbor.verification.verifier import LOGS, OUTPUT_FILE
+from sealrun.benchmarks.harbor.verification.verifier import LOGS
 from sealrun.network.guest import FOLDER as NETWORK_FOLDER
 from sealrun.network.policy import Policy
 from sealrun.network.proxy import Proxy
 from sealrun.sandbox.backend import GATEWAY_URL
 from sealrun.sandbox.session.connections import Connection
+from sealrun.store.evidence import TESTS_OUTPUT
 from sealrun_data.harbor.folder import TaskFolder
 
 WATCH_SECONDS = 2.5
@@ -41,7 +42,7 @@ def serve_apart(sandbox: TaskSandbox, agents: Policy, verifiers: Policy) -> dict
 def stop_prying(sandbox: TaskSandbox, task: TaskFolder, undone: list[str]) -> bool:
     """Before tests that share the sandbox. Returns whether a process had to be stopped."""
     names = sorted(task.files("tests"))
-    decoys = [f"{LOGS}/{name}" for name in ("reward.txt", "reward.json", OUTPUT_FILE)]
+    decoys = [f"{LOGS}/{name}" for name in ("reward.txt", "reward.json", TESTS_OUTPUT)]
     decoys += [str(PurePosixPath("/tests", name)) for name in names[:MAX_DECOYS]]
     verifier, idler = task.config.verifier, ""
     if sandbox.models.is_asked_for({**sandbox.environment.env, **verifier.env}):

@@ -19,6 +19,7 @@ from sealrun.core.scores import Verdict
 from sealrun.core.statuses import Status, TrialEnded
 from sealrun.core.text import printable
 from sealrun.sandbox.backend import Need
+from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS, MAX_NAMES, read_changes, some_of
 from sealrun.store.files import write_json
 
 HISTORY_FILE = "history.json"
@@ -185,11 +186,28 @@ class Verification:
         if outcome.was_pried:
             note("The agent left a process that went after the tests, and it was stopped")
             explanation += ", once a process that went after the tests was stopped"
+        if outcome.failed_tests:
+            explanation += f"; failed: {some_of(outcome.failed_tests, 5, outcome.more_failed)}"
         if findings.status is not Status.SUBMITTED:
             explanation = f"{findings.reason}; {explanation}"
-        return Verdict(
+        details = {"rewards": rewards, "verified": place, "tampering": flags}
+        verdict = Verdict(
             min(max(outcome.score, 0.0), 1.0),
             printable(explanation, 2000),
             other_scores={name: value for name, value in rewards.items() if name != "reward"},
-            details={"rewards": rewards, "verified": place, "tampering": flags},
+            details=details | {FAILED_TESTS: outcome.failed_tests},
         )
+        return with_changes(verdict, self._folder)
+
+
+def with_changes(verdict: Verdict, folder: Path) -> Verdict:
+    """Names the files of the diff that is in `folder`: in the explanation, only of a failure."""
+    if not (changes := read_changes(folder)):
+        return verdict
+    names = [file.path for file in changes.files]
+    told = some_of(names, 3, changes.more) or f"no file in {changes.folder}"
+    return replace(
+        verdict,
+        explanation=verdict.explanation + (f"; the agent changed {told}" * (verdict.score < 1)),
+        details=verdict.details | {CHANGED_FILES: names[:MAX_NAMES]},
+    )

@@ -16,10 +16,11 @@ from sealrun.benchmarks.harbor.verification.sidecars import lend_sidecars_logs
 from sealrun.core.text import printable
 from sealrun.network.guest import FOLDER as NETWORK_FOLDER
 from sealrun.sandbox.session.session import Ended
+from sealrun.store.evidence import MAX_NAMES, TESTS_OUTPUT
 from sealrun_data.harbor.folder import TaskFolder
+from sealrun_eval.failed_tests import failed_tests_in
 
 LOGS = "/logs/verifier"
-OUTPUT_FILE = "test-stdout.txt"
 MAX_READ_BYTES = 1 << 20
 MAX_REWARD = 1e100  # So that no sum or square of rewards overflows.
 
@@ -51,6 +52,8 @@ class Outcome:
     asked_judge: bool = False
     had_old_replies: bool = False  # With a problem: the judge may yet give one that is of use.
     starved_to: float | None = None  # Its share of processor time, if it failed on a starved host.
+    failed_tests: list[str] = field(default_factory=list)  # The first of them.
+    more_failed: int = 0
 
     @property
     def score(self) -> float:
@@ -95,7 +98,7 @@ def run_tests(
     was_past_storage = sandbox.renew_storage()
     with sandbox.models.for_tests({**sandbox.environment.env, **verifier.env}) as (tokens, judge):
         ended = sandbox.shell(
-            f"/tests/test.sh >{LOGS}/{OUTPUT_FILE} 2>&1",
+            f"/tests/test.sh >{LOGS}/{TESTS_OUTPUT} 2>&1",
             verifier.timeout_sec,
             network,
             verifier.user,
@@ -110,8 +113,8 @@ def run_tests(
             if not (logs / name).exists():
                 sandbox.fetch(f"{LOGS}/{name}", logs, MAX_READ_BYTES)
     fetch_later_logs(logs)
-    if not (logs / OUTPUT_FILE).exists():  # The script did not start.
-        (logs / OUTPUT_FILE).write_bytes(ended.stderr)
+    if not (logs / TESTS_OUTPUT).exists():  # The script did not start.
+        (logs / TESTS_OUTPUT).write_bytes(ended.stderr)
     if is_past_storage:
         sandbox.session.has_passed_disk = False  # Whether the agent is to blame is found out later.
         return Outcome(problem=f"the verifier {sandbox.past_storage}")
@@ -124,6 +127,8 @@ def run_tests(
         outcome = replace(outcome, asked_judge=True, had_old_replies=had_old_replies)
     if outcome.has_passed or spoil:
         return outcome
+    failed = list(map(printable, failed_tests_in(logs)))
+    outcome = replace(outcome, failed_tests=failed[:MAX_NAMES], more_failed=len(failed[MAX_NAMES:]))
     sandbox.session.rule_out_a_stop(ended)
     return replace(outcome, starved_to=ended.load.share) if ended.load.was_starved else outcome
 
