@@ -38,7 +38,7 @@ def read_each(path: Path, read: Callable[[RunFolder], T]) -> Iterator[T]:
 
 def runs_under(path: Path) -> list[RunFolder]:
     """At any depth, but never inside a run, whose agent may have written anything there."""
-    found, seen = [], set()
+    found, seen, top = [], set(), path.resolve()
     for parent, folders, files in os.walk(path, followlinks=True):
         is_new = (place := os.path.realpath(parent)) not in seen
         seen.add(place)
@@ -49,9 +49,17 @@ def runs_under(path: Path) -> list[RunFolder]:
         is_run = MANIFEST_FILE in files or _lacks_its_manifest(folders, files)
         if is_new and is_run:
             found.append(RunFolder(Path(parent)))
-        inner = sorted(name for name in folders if not name.startswith("."))
+        inner = sorted(name for name in folders if _is_searched(Path(parent, name), top))
         folders[:] = inner if is_new and not is_run else []
     return found
+
+
+def _is_searched(folder: Path, top: Path) -> bool:
+    """Not a hidden one, nor a link that leads back into `top` or to a folder above it."""
+    if folder.name.startswith(".") or not os.path.islink(folder):
+        return not folder.name.startswith(".")
+    target = Path(os.path.realpath(folder))
+    return not (target.is_relative_to(top) or top.is_relative_to(target))
 
 
 def _lacks_its_manifest(folders: list[str], files: list[str]) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sealrun.benchmarks import open_benchmark
 from sealrun.core.errors import UserError
-from sealrun.store.folder import run_folders
+from sealrun.store.finding import read_each
+from sealrun.store.folder import RunFolder, run_folders
 from sealrun.store.summaries import RunSummary, summarize, with_stored_metrics
 
 log = logging.getLogger(__name__)
@@ -15,20 +16,25 @@ log = logging.getLogger(__name__)
 
 def read_runs(path: Path) -> list[RunSummary]:
     """Figures from the attempts as they stand now. Needs no lock, data, engine or key."""
-    summaries, folders = [], run_folders(path)
-    for folder in folders:
-        if folder.has_yet_to_begin() and any(other.exists() for other in folders):
+    has_begun = any(folder.exists() for folder in run_folders(path))
+
+    def read(folder: RunFolder) -> RunSummary | None:
+        if has_begun and folder.has_yet_to_begin():
             log.warning("%s has not begun. A resume of %s begins it.", folder.path, path)
-            continue
-        manifest = folder.read_manifest()
-        settings, benchmark = manifest.settings, None
-        with suppress(UserError):  # It adds only its own metrics.
-            benchmark = open_benchmark(
-                settings.benchmark, settings.data, settings.split, settings.options
-            )
-        history = folder.read_history()
-        summary = summarize(folder, manifest, history, benchmark, folder.is_live())
-        if benchmark is None or benchmark.has_task_images:  # A set's metric takes a sandbox.
-            summary = replace(summary, metrics=with_stored_metrics(summary.metrics, folder.path))
-        summaries.append(summary)
-    return summaries
+            return None
+        return _summary(folder)
+
+    return list(filter(None, read_each(path, read)))
+
+
+def _summary(folder: RunFolder) -> RunSummary:
+    manifest = folder.read_manifest()
+    settings, benchmark = manifest.settings, None
+    with suppress(UserError):  # It adds only its own metrics.
+        benchmark = open_benchmark(
+            settings.benchmark, settings.data, settings.split, settings.options
+        )
+    summary = summarize(folder, manifest, folder.read_history(), benchmark, folder.is_live())
+    if benchmark is None or benchmark.has_task_images:  # A set's metric takes a sandbox.
+        summary = replace(summary, metrics=with_stored_metrics(summary.metrics, folder.path))
+    return summary
