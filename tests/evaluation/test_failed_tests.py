@@ -64,9 +64,7 @@ def test_a_report_comes_before_the_output_unless_it_is_damaged(tmp_path):
 
 
 def test_the_end_of_a_huge_output_is_read(tmp_path):
-    noise = (
-        b"FAILED a.py::" + b"[" * 3000 + b"\n" + b"_" * 3000 + b"\nERROR: it broke (again)\n\xff"
-    )
+    noise = b"FAILED a.py::" + b"[" * 3000 + b"\n" + b"_" * 3000 + b"\nERROR: no (again)\n\xff"
     output = noise * 2000 + b"\n" + (OUTPUT / "pytest.txt").read_bytes()
     (tmp_path / "test-stdout.txt").write_bytes(output)
     assert sorted(failed_tests_in(tmp_path)) == sorted(IDS)

@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -98,15 +99,18 @@ def test_an_agent_that_timed_out_leaves_a_true_diff_and_its_failed_tests(
 
 
 @pytest.mark.docker
-def test_each_step_has_its_own_diff_even_after_a_crash(tmp_path):
+def test_each_step_has_its_own_diff_and_so_has_a_crash(tmp_path):
     files = {"instruction.md": ""}
     for name in "ab":
         files[f"steps/{name}/instruction.md"] = "Go on."
         files[f"steps/{name}/workdir/given-{name}"] = "by the task\n"
         files[f"steps/{name}/tests/test.sh"] = f"echo 'not ok 1 - {name}'; {rewarding('false')}"
     toml = f'{SEALED}[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n'
-    task = write_task(tmp_path / "task", toml, solution=None, files=files)
-    run_tasks(task, tmp_path / "run", script="echo more >>notes; test ! -f given-b")
+    write_task(tmp_path / "set/task", toml, solution=None, files=files)
+    write_task(tmp_path / "set/crash", SEALED, files={"environment/crash": "now"})
+    run_tasks(tmp_path / "set", tmp_path / "run", script="echo more >>notes; ! rm crash")
+    crashed = tmp_path / "run/tasks/crash/run_1"
+    assert changes_in(crashed) == {"crash": "deleted", "notes": "added"}
     attempt = tmp_path / "run/tasks/task/run_1"
     assert changes_in(attempt / "steps/a") == {"notes": "added"}
     assert (attempt / "steps/b/changes.diff").read_text().endswith("@@\n more\n+more\n")
@@ -117,9 +121,8 @@ def test_each_step_has_its_own_diff_even_after_a_crash(tmp_path):
 def test_git_applies_the_patch_of_any_two_texts_however_hard_to_compare(tmp_path):
     chance, patcher = random.Random(0), Patcher()
     pieces = [b"a\n", b"b\n", b"\n", b"c\r\n", b"\r", b"-- d\n", b"\xff", b"\\ e\n"]
-    pairs = [
-        [b"".join(chance.choices(pieces, k=chance.randrange(30))) for _ in "ab"] for _ in range(200)
-    ]
+    texts = [b"".join(chance.choices(pieces, k=chance.randrange(30))) for _ in range(200)]
+    pairs = list(pairwise(texts))
     pairs.append([b"".join(b"%d\n" % chance.randrange(150) for _ in range(100_000)) for _ in "ab"])
     patch = b""
     for number, (old, new) in enumerate(pair for pair in pairs if pair[0] != pair[1]):

@@ -43,6 +43,7 @@ from sealrun.sandbox.backend import TOOLS_FOLDER, Need, Spec, Unsupported
 from sealrun.sandbox.folders import scratch_folder
 from sealrun.sandbox.images.recipes import Image
 from sealrun.sandbox.payloads import own_tools
+from sealrun.store.evidence import BUILD_LOG
 from sealrun_agents.base import ContainerHarness, Harness
 from sealrun_data import catalog
 from sealrun_data.harbor.folder import SAMPLES, TaskFolder
@@ -191,8 +192,10 @@ class Harbor(Benchmark[TaskFolder]):
         image, *verifiers = images = self._images_of(task, NEVER)
         for failure in (*images, *self._sidecars_images(task, NEVER).values()):
             if isinstance(failure, Failure):
-                (context.folder / "build.log").write_text(failure.log, "utf-8", "replace")
+                (context.folder / BUILD_LOG).write_text(failure.log, "utf-8", "replace")
                 raise task_error(failure.reason)
+        if built := self._images.take_log(task.id):
+            (context.folder / BUILD_LOG).write_text(built, "utf-8", "replace")
         assert isinstance(image, Image)
         room = context.sandboxes[AGENT]
         described = as_service(backend.images.config(image), task.compose, MAIN)

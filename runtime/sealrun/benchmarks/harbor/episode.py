@@ -54,9 +54,8 @@ class TaskEpisode(Episode):
         return replace(usual, surroundings=surroundings, answer_path="/logs/agent/answer.txt")
 
     def run(self, context: TrialContext, step: AgentStep) -> Ended:
-        with watching(
-            self._sandbox, [*step.program.files, *self._setup.room.spec.volumes]
-        ) as watch:
+        ours = [*step.program.files, *self._setup.room.spec.volumes]
+        with watching(self._sandbox, ours) as watch:
             ended = self._run(step)
             self._diff = None if context.interruption.is_set else watch.diff()
         return ended

@@ -25,11 +25,13 @@ from sealrun_data.harbor.services import Build
 log = logging.getLogger(__name__)
 
 MAX_LOG_CHARACTERS = 1 << 20
+MAX_GOOD_LOG_CHARACTERS = 1 << 16  # These wait in memory for their trials.
 # Debian's pip installs only in a virtual environment, of which a task's image has no need.
 _ON_OUR_IMAGE = re.compile(rf"(?m)^FROM (?:--\S+ )*sealrun-(?:{'|'.join(image_names())}):.*$")
 _PLAIN_PIP = r"\g<0>\nENV PIP_BREAK_SYSTEM_PACKAGES=1"
 
 _in_the_making: dict[str, threading.Lock] = defaultdict(threading.Lock)  # Across runs, by name.
+_logging = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class TaskImages:
         self._waiting: deque[Source] = deque()
         self._workers: list[Future[None]] = []
         self._closed = Stop()
+        self._logs: dict[str, str] = {}  # Of the builds that worked, by task.
 
     def begin(self, sources: Iterable[Source], at_once: int) -> None:
         for source in sources:
@@ -128,6 +131,10 @@ class TaskImages:
         if not stop.wait_for(self._made[source]):
             raise NoRoom
         return self._made[source].result()
+
+    def take_log(self, task_id: str) -> str:
+        """Of what was built for that task in this run. Only the first to ask gets it."""
+        return self._logs.pop(task_id, "")
 
     def close(self) -> None:
         self._closed.set()
@@ -206,6 +213,10 @@ class TaskImages:
                 raise ImageError(
                     f"{'building' if build else 'pulling'} {what} failed: {why}{advice}"
                 ) from None
+            if build:
+                with _logging:
+                    whole = self._logs.get(source.task_id, "") + output.getvalue()
+                    self._logs[source.task_id] = whole[-MAX_GOOD_LOG_CHARACTERS:]
             ready = 1 + sum(future.done() for future in list(self._made.values()))
             seconds = time.monotonic() - started
             log.info("Got %s in %.0f s (%d of %d)", what, seconds, ready, len(self._made))

@@ -100,14 +100,8 @@ class Watch:
         known, last = self._known, self._look(MAX_NEW_PATHS, MAX_NEW_IN_FOLDER)
         gone = set(last.gone)
         paths = [*(path for n, path in enumerate(known) if n in gone), *last.entries]
-        pairs = [
-            (path, old, new)
-            for path in paths
-            for old, new in [
-                (_unless_folder(known.get(path)), _unless_folder(last.entries.get(path)))
-            ]
-            if old or new
-        ]
+        pairs = [(p, _unless_folder(known, p), _unless_folder(last.entries, p)) for p in paths]
+        pairs = [pair for pair in pairs if pair[1] or pair[2]]
         # Edits come first, as they say most, and the limits cut from the end.
         pairs.sort(key=lambda p: (not p[1], not p[2], p[0].count("/"), p[0]))
         self._read(((path, new) for path, _, new in pairs if new), self._after)
@@ -173,8 +167,8 @@ def watching(sandbox: TaskSandbox, ours: Collection[str]) -> Iterator[Watch]:
         yield watch
 
 
-def _unless_folder(entry: _Entry | None) -> _Entry | None:
-    return entry if entry and entry.kind != "folder" else None
+def _unless_folder(entries: dict[str, _Entry], path: str) -> _Entry | None:
+    return entry if (entry := entries.get(path)) and entry.kind != "folder" else None
 
 
 def _why_omitted(entry: _Entry | None, content: bytes | None) -> str:
