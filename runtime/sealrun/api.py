@@ -16,6 +16,7 @@ from sealrun.runs.report import Report
 from sealrun.runs.resume.rules import RetryRequest
 from sealrun.runs.scoring.predictions import score_predictions
 from sealrun.runs.settings.merge import settings_from
+from sealrun.runs.stored.fork import fork_run
 from sealrun.runs.stored.merge import merge_shards
 from sealrun.runs.stored.replay import replay_run
 from sealrun.runs.stored.status import read_runs
@@ -86,6 +87,26 @@ def replay(
 ) -> Report:
     backend, folder = open_backend(sandbox=sandbox), Path(source).expanduser()
     return replay_run(folder, _path(run_dir), _path(data), backend, watcher, trust_code)
+
+
+def fork(
+    source: AnyPath,
+    task: str,
+    run_dir: AnyPath | None = None,
+    *,
+    turn: int,
+    say: str | None = None,
+    epoch: int = 1,
+    watcher: Watcher | None = None,
+    trust_code: bool = False,
+    **changes: Any,
+) -> Report:
+    """`changes` are settings of the new run, such as `model` and `epochs`."""
+    folder, path = Path(source).expanduser(), _path(run_dir)
+    with closing(open_backend(sandbox=changes.get("sandbox"))) as backend:
+        return fork_run(
+            folder, (task, epoch), turn, say, changes, path, backend, watcher, trust_code
+        )
 
 
 def merge(shards: Sequence[AnyPath], run_dir: AnyPath | None = None) -> Report:

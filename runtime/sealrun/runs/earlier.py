@@ -107,6 +107,7 @@ def _likeness(planned: Manifest, stored: Manifest) -> Likeness | None:
         (new.benchmark, new.harness) != (old.benchmark, old.harness)
         or not is_same_data
         or stored.replay_of
+        or stored.fork
         or (old.model.is_scripted and not new.model.is_scripted)
         or old.model.is_bundled != new.model.is_bundled
     ):

@@ -1,9 +1,11 @@
 """Step three: gets ready what a plan needs, then does its jobs one trial at a time."""
 
+import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from sealrun.benchmarks.base import AGENT, Terms
 from sealrun.core.control import Control
@@ -26,7 +28,11 @@ from sealrun.store.attempt import Attempt, begin_attempt, is_capped
 from sealrun.store.files import append_line
 from sealrun.store.folder import Manifest, RunFolder
 from sealrun.store.metrics import result_line
+from sealrun.store.played import PlayedFirst
+from sealrun.store.record import RecordedReplies
 from sealrun.store.summaries import RESULTS_FILE, RunSummary, summarize, write_summaries
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,10 @@ def prepare(plan: Plan, find_provider: FindProvider | None, control: Control) ->
             if find_provider and model:
                 find_provider(model)
         loaded.benchmark.prepare()
-    return Prepared(plan, manifest, TrialSetup(loaded, environment, find_provider, control))
+    if fork := manifest.fork:
+        loaded = replace(loaded, models=replace(loaded.models, agent=fork.tasks_model))
+    setup = TrialSetup(loaded, environment, find_provider, control, fork=fork)
+    return Prepared(plan, manifest, setup)
 
 
 class Run:
@@ -69,9 +78,10 @@ class Run:
         self.history = dict(prepared.plan.history)
         self._lists_results = lists_results
         self._setup = prepared.setup
-        self._loaded = prepared.plan.loaded
+        self._loaded = prepared.setup.loaded
         self._control = prepared.setup.control
         self._lock = threading.Lock()
+        self._warn_once = cache(partial(log.warning, "%s."))
 
     def execute(self, job: Job, began: Callable[["Run", Attempt], None]) -> Attempt:
         judge = Judge(self._loaded.judge, self._control, self._setup.find_provider, job.replies)
@@ -117,7 +127,7 @@ class Run:
                 attempt = self._begin(job)
                 began(self, attempt)
                 attempts = self.history[job.case.task.id, job.epoch]
-                recorded = job.replies.for_trial(attempts, self._loaded.harness.volatile)
+                recorded = self._recorded(job, attempts)
                 # Saved before scoring, so that a kill from here on costs no second run.
                 attempt.save(run_trial(self._setup, job.case, terms, sandboxes, attempt, recorded))
             if (
@@ -127,6 +137,13 @@ class Run:
                 or is_capped(attempts, self._loaded.settings.max_attempts)
             ):
                 return
+
+    def _recorded(self, job: Job, attempts: Sequence[Attempt]) -> RecordedReplies:
+        recorded = job.replies.for_trial(attempts, volatile := self._loaded.harness.volatile)
+        if not self.manifest.fork:
+            return recorded
+        past = job.replies.past(self.folder.path, self.manifest.fork)
+        return PlayedFirst(past, recorded, attempts[-1].folder, volatile, self._warn_once)
 
     @contextmanager
     def _placed(self, job: Job) -> Iterator[tuple[Terms, dict[str, Sandbox]]]:

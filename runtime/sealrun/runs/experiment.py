@@ -24,9 +24,10 @@ from sealrun.runs.plan import Job, Plan, plan_run, plan_scoring
 from sealrun.runs.race.entry import check_settings, entered
 from sealrun.runs.race.source import RaceSource
 from sealrun.runs.report import Report, shortfall
+from sealrun.runs.resume.forks import as_a_fork, with_changes
 from sealrun.runs.resume.rules import NO_RETRIES, RetryRequest
 from sealrun.runs.settings.inherited import with_inherited_data
-from sealrun.runs.stored.loading import load_for_scoring
+from sealrun.runs.stored.loading import load_for_scoring, load_stored
 from sealrun.runs.trial.told import goes_by_a_default_window
 from sealrun.runs.watcher import Watcher
 from sealrun.runs.work import JobSource, work_through
@@ -155,7 +156,18 @@ def plan_experiment(
     """Each run's plan, by its folder's name. A lone run, named "", has the folder to itself."""
     check_settings(experiment := with_inherited_data(experiment, resumed))
     for settings in experiment:
-        _check_price_source(settings)
+        check_price_source(settings)
+    folder = RunFolder(resumed) if resumed else None
+    if (
+        folder
+        and folder.exists()
+        and len(experiment) == 1
+        and (fork := folder.read_manifest().fork)
+    ):
+        loaded = load_stored(folder, as_a_fork(experiment[0], fork), backend)
+        plan = plan_run(loaded, folder, request)
+        plan.manifest.fork = with_changes(fork, loaded.settings, plan.manifest.identity)
+        return {"": plan}
     runs = narrowed([load(settings, backend) for settings in experiment])
     for unknown in dict.fromkeys(filter(None, map(_unknown_of_model, runs))):
         log.warning("%s", unknown)
@@ -209,12 +221,13 @@ def rescore(path: Path, data: Path | None, backend: Backend, watcher: Watcher | 
     with ExitStack() as stack:
         runs = []
         for folder in run_folders(path):
-            settings = folder.read_manifest().settings
+            settings = (stored := folder.read_manifest()).settings
             stack.enter_context(locked(folder.path))
             settings = settings.model_copy(update={"data": data or settings.data})
             loaded = load_for_scoring(folder, settings, backend)
             stack.callback(loaded.benchmark.close)
-            runs.append(Run(prepare(plan_scoring(loaded, folder), None, control), folder))
+            (plan := plan_scoring(loaded, folder)).manifest.fork = stored.fork
+            runs.append(Run(prepare(plan, None, control), folder))
         return work_through(path, runs, control, watcher or Watcher())
 
 
@@ -227,7 +240,7 @@ def _spent(plans: Mapping[str, Plan], resumed: Path | None) -> float:
     return sum(attempt.result.paid.known_cost for attempts in trials for attempt in attempts)
 
 
-def _check_price_source(settings: RunSettings) -> None:
+def check_price_source(settings: RunSettings) -> None:
     if (settings.max_run_cost or settings.limits.max_cost) and not settings.model.has_price_source:
         raise UserError(
             f"A cost cap needs prices, and {settings.model.name} has none. Give --input-price and "

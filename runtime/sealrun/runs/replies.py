@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sealrun.core.statuses import Status
 from sealrun.store.attempt import Attempt
+from sealrun.store.forks import Fork
+from sealrun.store.played import Past
 from sealrun.store.record import (
     JUDGE,
     Call,
@@ -27,6 +29,10 @@ class Replies(ABC):
     def for_judge(self, folder: Path, is_usable: Callable[[Call], bool]) -> RecordedReplies:
         """For the answer whose judge's record is in that folder."""
         return RecordedReplies(filter(is_usable, judge_calls(folder)))
+
+    def past(self, run: Path, fork: Fork) -> Past:
+        """What a trial of a fork plays before all else."""
+        return Past.kept_in(run, fork)
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,6 @@ class Replayed(Replies):
 
     def for_judge(self, folder: Path, is_usable: Callable[[Call], bool]) -> RecordedReplies:
         return RecordedReplies(judge_calls(self.original.folder))
+
+    def past(self, run: Path, fork: Fork) -> Past:
+        return Past.played_in(self.original.folder, read_calls(self.original.folder, salvage=True))

@@ -20,6 +20,7 @@ from sealrun.core.settings.schema import RunSettings
 from sealrun.core.text import folder_name
 from sealrun.store.attempt import Attempt, read_attempts
 from sealrun.store.files import TEMPORARY_FILES, write_json
+from sealrun.store.forks import Fork
 from sealrun_data.locks import take_lock
 
 FORMAT_VERSION = 1
@@ -75,6 +76,7 @@ class Manifest(BaseModel):
     data_digest: str  # Of every available task's id, prompt and reference.
     tasks: list[PlannedTask]
     race: Race | None = None
+    fork: Fork | None = None
     rollouts: bool = False  # A trainer's pool. It has no plan: a task is run as often as asked.
 
     @model_validator(mode="after")
@@ -84,6 +86,11 @@ class Manifest(BaseModel):
             said = "The output limit was changed on a resume"
             self.lasting_caveats = tuple(c for c in self.protocol.caveats if c.startswith(said))
         return self
+
+    @property
+    def stamp(self) -> str:
+        """Tells the run from another at the same path."""
+        return f"{self.created} {self.fingerprint}"
 
     def is_raced(self, history: History) -> bool:
         """Its results may have chosen where it stopped, so the usual statistics do not hold."""

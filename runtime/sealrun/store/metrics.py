@@ -240,6 +240,7 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
         **score_figures({} if manifest.rollouts else tries, own_metrics),
         "until_decided": settings.until_decided,
         "rollouts": manifest.rollouts,
+        "fork": manifest.fork and manifest.fork.summary(),
         "counts": counts,
         "statuses": dict(Counter(str(result.status) for result in results).most_common()),
         "totals": _totals(results, history),
@@ -251,6 +252,9 @@ def run_metrics(manifest: Manifest, history: History, benchmark: OwnMetrics | No
             *_trial_notes(results),
         ],
     }
+    if fork := manifest.fork:
+        protocol = f"{metrics['protocol']}; forked after turn {fork.turn}"
+        return metrics | {"protocol": protocol, "caveats": [fork.caveat(), *metrics["caveats"]]}
     if manifest.rollouts:
         return _of_a_pool(metrics, results)
     if not (manifest.is_raced(history) and counts["unscored"]):
@@ -335,7 +339,7 @@ def _scorer_notes(manifest: Manifest, results: Sequence[Result]) -> list[str]:
 
 
 def _hints(manifest: Manifest, results: Sequence[Result]) -> list[str]:
-    if {result.called_a_tool for result in results} - {None} != {False}:
+    if manifest.fork or {result.called_a_tool for result in results} - {None} != {False}:
         return []
     advice = "Check that its server supports tool calls"
     if manifest.settings.harness != "direct":

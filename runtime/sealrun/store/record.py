@@ -19,6 +19,7 @@ from sealrun.core.text import digest
 from sealrun.core.usage import Usage, total_usage
 from sealrun.store.call_lines import ENDINGS, read_call_lines
 from sealrun.store.files import LineFile
+from sealrun.store.forks import PLAYED
 
 CALLS_FILE = "calls.jsonl"
 JUDGE = "judge"  # The role of its calls, and the name of their folder.
@@ -248,6 +249,8 @@ class RecordedReplies:
         self._limits: set[int] = set()
         self._agents: set[str] = set()
         for call in calls:
+            if call.ending and PLAYED in call.ending:  # A fork's past is served by PlayedFirst.
+                continue
             # A task's own model that declined leaves the task unscored, and is asked again.
             if call.ending and (call.role == "agent" or call.ending["kind"] != "refusal"):
                 self._by_key[call.key].append(call.ending)
@@ -258,6 +261,11 @@ class RecordedReplies:
     def is_used_up(self) -> bool:
         """Of the agent's calls."""
         return not any(map(self.has, self._agents))
+
+    @property
+    def notes(self) -> list[str]:
+        """For the run's summary, once the trial is over."""
+        return []
 
     def has(self, key: str) -> bool:
         return bool(self._by_key.get(key))

@@ -23,7 +23,7 @@ from sealrun.store.record import (
 from sealrun.store.steps import agents_endings, calls_by_step, first_calls
 
 _FINAL = [status for status in Status if status.is_final]
-_LATE = {"kind": "late", "seconds": 0, "message": "its time was up at this point"}
+LATE = {"kind": "late", "seconds": 0, "message": "its time was up at this point"}
 _Backwards = Iterator[tuple[Hashable, Json]]  # Messages, each with a name for all up to it.
 
 
@@ -120,7 +120,7 @@ class FinishedReplies(SteadyReplies):
 
     def take(self, key: str) -> Json | None:
         if self._ran_out_of_time and self.is_used_up:
-            return dict(_LATE)
+            return dict(LATE)
         return super().take(key)
 
     def _twins(self, request: Request) -> Iterator[Request]:
@@ -171,7 +171,7 @@ class SteppedReplies(FinishedReplies):
     def take(self, key: str) -> Json | None:
         if key in self._late:
             self._late.remove(key)
-            return dict(_LATE)
+            return dict(LATE)
         return super().take(key)
 
 

@@ -11,6 +11,7 @@ from sealrun.cli.commands import (
     doctor,
     evaluate,
     export,
+    fork,
     gsm_u,
     images,
     init,
@@ -52,6 +53,7 @@ app.command()(init.init)
 app.command()(running.run_task)
 app.command()(running.run)
 app.command()(shell.shell)
+app.command()(fork.fork)
 app.command()(stored.status)
 app.command()(stored.score)
 app.command()(stored.replay)

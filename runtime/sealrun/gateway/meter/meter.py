@@ -25,6 +25,7 @@ from sealrun.gateway.meter.sending import Sender
 from sealrun.gateway.provider.lessons import TrialLessons
 from sealrun.gateway.provider.provider import Provider
 from sealrun.store.events import EventLog
+from sealrun.store.forks import PLAYED
 from sealrun.store.record import CallWriter, RecordedReplies, Request
 
 FindProvider = Callable[[ModelSettings], Provider]
@@ -238,6 +239,8 @@ class Meter:
                 )
                 ending = LiveCall(sender, lessons, live, native).run()
             role.budget.add(usage := Usage.model_validate(ending.get("usage") or {}))
+            if PLAYED in ending:  # Free, but a fork gets no more room than its source had.
+                role.budget.add(Usage.model_validate(ending[PLAYED]["usage"] or {}))
         counted = self._count(request, ending, usage) if is_agent else []
         notes = [*ending.get("notes", ()), *counted]
         for note in notes:

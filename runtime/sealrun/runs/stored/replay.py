@@ -94,7 +94,7 @@ class _Replay:
             settings = plan.manifest.settings.model_copy(update={"until_decided": True})
             raced = {"race": stored.race, "settings": settings, "tasks": stored.tasks}
             plan = replace(plan, manifest=plan.manifest.model_copy(update=raced))
-        plan.manifest.rollouts = stored.rollouts
+        plan.manifest.rollouts, plan.manifest.fork = stored.rollouts, stored.fork
         self.plan = with_versions_of(plan, stored)
         self.changes = identity_changes(stored.identity, self.plan.manifest.identity)
 

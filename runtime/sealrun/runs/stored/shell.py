@@ -28,12 +28,15 @@ from sealrun.runs.plan import Plan, plan_run, with_versions_of
 from sealrun.runs.replies import Replies
 from sealrun.runs.resume.identity import case_digest, identity_changes
 from sealrun.runs.stored.loading import load_stored
+from sealrun.runs.stored.one_trial import read_trial
 from sealrun.runs.watcher import Watcher
 from sealrun.sandbox.backend import Backend, Spec
 from sealrun.sandbox.session.stream import SandboxError
 from sealrun.sandbox.terminal import Terminal, with_terminal
 from sealrun.store.attempt import Attempt
-from sealrun.store.folder import RunFolder, is_experiment, run_folders
+from sealrun.store.folder import RunFolder
+from sealrun.store.forks import Fork
+from sealrun.store.played import Past, up_to
 from sealrun.store.record import Call, RecordedReplies, read_calls
 from sealrun_agents.base import ContainerHarness
 
@@ -49,12 +52,13 @@ class _UpToATurn(RecordedReplies, Replies):
     not keep anyone from the turns after it.
     """
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[Call], attempt: Path) -> None:
         super().__init__()
         self.is_held = Stop()
         self.is_over = threading.Event()
         self.first_difference: int | None = None
-        self._left = [call for call in calls if call.ending]
+        self._past = Past.played_in(attempt, calls)
+        self._left = [c for c in calls if c.ending and c.number not in self._past.legs]
         self._turns = {c.number: n for n, c in enumerate(_turns_in(calls), 1)}
         self._lock = threading.Lock()
 
@@ -64,6 +68,9 @@ class _UpToATurn(RecordedReplies, Replies):
 
     def for_trial(self, attempts: Sequence[Attempt], volatile: Sequence[str]) -> RecordedReplies:
         return self
+
+    def past(self, run: Path, fork: Fork) -> Past:
+        return self._past
 
     def take(self, key: str) -> Json | None:
         with self._lock:
@@ -104,15 +111,9 @@ def shell_in_run(
     trust_code: bool = False,
 ) -> Iterator[Terminal]:
     """The sandbox once the agent has acted on its reply of that turn. Default: its last."""
-    if is_experiment(path):
-        names = "".join(f"\n  {folder.path}" for folder in run_folders(path))
-        raise UserError(f"{path} is an experiment. Name one of its runs:{names}")
-    (id, epoch), folder = trial, RunFolder(path)
-    stored, history = folder.read_manifest(), folder.read_history()
-    if not (attempts := history.get(trial)):
-        some = ", ".join(list(dict.fromkeys(id for id, _ in history))[:5]) or "none"
-        raise UserError(f"{path} has not run task '{id}' in epoch {epoch}. It has run: {some}.")
-    calls = _up_to(turn, read_calls(attempts[-1].folder))
+    id, folder = trial[0], RunFolder(path)
+    stored, _, attempt = read_trial(path, trial)
+    calls = up_to(turn, read_calls(attempt.folder))
     changes = changes | {"tasks": (id,), "limit": None, "shard": None}
     loaded = load_stored(folder, stored.settings.model_copy(update=changes), backend, trust_code)
     if not isinstance(loaded.harness, ContainerHarness):
@@ -121,12 +122,13 @@ def shell_in_run(
             f"use `runtime shell {stored.settings.benchmark}/{id}`."
         )
     plan = with_versions_of(plan_run(loaded), stored)
+    plan.manifest.fork = stored.fork
     changed = identity_changes(stored.identity, plan.manifest.identity)
-    if case_digest(loaded.cases[id], None) != attempts[-1].header.task_digest:
+    if case_digest(loaded.cases[id], None) != attempt.header.task_digest:
         changed.append("the task itself")
     if changed:
         log.warning("Changed since the run: %s.", "; ".join(changed))
-    with _held_trial(plan, calls, watcher) as terminal:
+    with _held_trial(plan, _UpToATurn(calls, attempt.folder), watcher) as terminal:
         yield terminal
 
 
@@ -134,25 +136,15 @@ def _turns_in(calls: Sequence[Call]) -> list[Call]:
     return [call for call in calls if call.role == AGENT]
 
 
-def _up_to(turn: int | None, calls: list[Call]) -> list[Call]:
-    """With the calls that the task's own model made in answer to that turn."""
-    turns = _turns_in(calls)
-    last = max((number for number, call in enumerate(turns, 1) if call.ending), default=0)
-    if turn is not None and turn > last:
-        raise UserError(f"That trial has {last} turns. Give a --turn from 0 to {last}.")
-    later = turns[last if turn is None else turn :]
-    return calls[: calls.index(later[0])] if later else calls
-
-
 @contextmanager
-def _held_trial(plan: Plan, calls: Sequence[Call] | None, watcher: Watcher) -> Iterator[Terminal]:
-    """With no calls, the agent is not started."""
-    control, terminal, replies = Control(), Terminal(), _UpToATurn(calls or ())
+def _held_trial(plan: Plan, played: _UpToATurn | None, watcher: Watcher) -> Iterator[Terminal]:
+    """With nothing to play, the agent is not started."""
+    control, terminal, replies = Control(), Terminal(), played or _UpToATurn((), Path())
 
     def add_terminal(step: AgentStep, spec: Spec) -> AgentStep:
         """The agent's limits would end the shell too, so only the interrupt stops this step."""
         return AgentStep(
-            with_terminal(step.program, spec.python, start_it=calls is not None),
+            with_terminal(step.program, spec.python, start_it=played is not None),
             partial(terminal.serve, others=step.serve),
             Clock(math.inf),
             control.interruption,

@@ -7,6 +7,7 @@ from sealrun.benchmarks.base import AGENT, AgentStep, Episode, Task, Terms, Tria
 from sealrun.core.clock import READING_INTERVAL
 from sealrun.core.control import in_background
 from sealrun.core.statuses import Status, TrialEnded
+from sealrun.gateway.fork.gateway import ForkedGateway
 from sealrun.gateway.gateway import ATTACHED, Gateway
 from sealrun.gateway.meter.meter import Meter
 from sealrun.gateway.server import serve
@@ -21,6 +22,8 @@ from sealrun.sandbox.guest.frames import LOG_HEAD
 from sealrun.sandbox.session.connections import Serve
 from sealrun.sandbox.session.session import Ended, Program
 from sealrun.store.files import write_atomically
+from sealrun.store.played import PlayedFirst
+from sealrun.store.record import RecordedReplies
 from sealrun_agents.base import Assignment, ContainerHarness, HostHarness
 from sealrun_agents.custom import CustomHarness
 from sealrun_agents.program import PRINTED
@@ -36,7 +39,13 @@ MAX_PRINTED_BYTES = LOG_HEAD  # Of more, the middle may be lost.
 
 class Agent:
     def __init__(
-        self, setup: TrialSetup, terms: Terms, context: TrialContext, episode: Episode, meter: Meter
+        self,
+        setup: TrialSetup,
+        terms: Terms,
+        context: TrialContext,
+        episode: Episode,
+        meter: Meter,
+        recorded: RecordedReplies,
     ) -> None:
         self._setup = setup
         self._loaded = loaded = setup.loaded
@@ -46,7 +55,11 @@ class Agent:
         self._meter = meter
         self._answer = context.folder / "output" / loaded.benchmark.answer_file
         task = TrialTask(loaded.benchmark, episode, meter)
-        self._gateway = Gateway(meter, context.model, task, episode.prompt_images)
+        if setup.fork and isinstance(recorded, PlayedFirst):
+            legs, pictures = setup.fork.legs, episode.prompt_images
+            self._gateway: Gateway = ForkedGateway(meter, legs, task, pictures, recorded)
+        else:
+            self._gateway = Gateway(meter, context.model, task, episode.prompt_images)
         self._servers = Servers(
             episode.mcp_servers, loaded.extras, terms.network, context, meter.end
         )
@@ -70,7 +83,7 @@ class Agent:
             max_wasted_turns=environment.max_wasted_turns if environment else None,
             tool_output_chars=limits.tool_output_chars,
             task_tools=self._episode.tools,
-            **what_it_is_told(loaded.harness, self._context.model, limits),
+            **what_it_is_told(loaded.harness, self._gateway.model, limits, self._setup.fork),
         )
 
     def run(self, assignment: Assignment) -> TrialEnded:

@@ -49,13 +49,13 @@ def result_of(
         ran_with={} if meter.reasoning is None else meter.reasoning | window,
         seconds=round(context.clock.used(), 3),
         wall_seconds=round(wall_seconds, 3),
-        environment=_environment(context),
+        environment=_environment(loaded, context),
         notes=context.events.notes,
     )
 
 
-def _environment(context: TrialContext) -> Json:
-    facts: Json = {"endpoint": context.model.base_url}
+def _environment(loaded: Loaded, context: TrialContext) -> Json:
+    facts: Json = {"endpoint": loaded.settings.model.base_url}
     if sandbox := context.sandboxes.get(AGENT):
         facts |= {"image": sandbox.spec.image.id, **asdict(sandbox.spec.resources)}
         facts |= {"volumes": dict(sandbox.spec.volumes)} if sandbox.spec.volumes else {}

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from sealrun.benchmarks.base import AGENT, AgentStep, Task, Terms
 from sealrun.core.control import Control
+from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.meter.meter import FindProvider, Steer
 from sealrun.network.policy import Policy
 from sealrun.runs.load import Loaded
 from sealrun.runs.trial.environment import Environment
 from sealrun.sandbox.backend import Resources, Spec
+from sealrun.store.forks import Fork
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class TrialSetup:
     # How `runtime shell` gets in beside the agent.
     adapt: Callable[[AgentStep, Spec], AgentStep] = lambda step, spec: step
     steer: Steer | None = None  # How a pool of rollouts follows its trainer's weights.
+    fork: Fork | None = None
+
+    @property
+    def tasks_model(self) -> ModelSettings:
+        return self.fork.tasks_model if self.fork else self.loaded.settings.model
 
     def usual_terms(self, task: Task) -> Terms:
         settings = self.loaded.settings

@@ -4,12 +4,20 @@ from sealrun.core.aliases import Json
 from sealrun.core.settings.known_models import find_known
 from sealrun.core.settings.schema import DEFAULT_OUTPUT_TOKENS, Limits, ModelSettings
 from sealrun.gateway.apis.table import forwards_to_openai
+from sealrun.store.forks import Fork
 from sealrun_agents.base import Harness
 from sealrun_agents.program import PinnedProgram
 
 
-def what_it_is_told(harness: Harness, model: ModelSettings, limits: Limits) -> Json:
-    """Fields of its Assignment."""
+def what_it_is_told(
+    harness: Harness, model: ModelSettings, limits: Limits, fork: Fork | None = None
+) -> Json:
+    """Fields of its Assignment.
+
+    In a fork it is told of the source's model. It picks its prompt and tools by that, and the
+    played replies call those tools.
+    """
+    live, model = model, fork.legs[0].model if fork else model
     chosen = {
         "command_timeout": limits.command_timeout,
         "context_window": model.context_window,
@@ -21,7 +29,7 @@ def what_it_is_told(harness: Harness, model: ModelSettings, limits: Limits) -> J
         "context_window": _window(harness, model),
         "max_output_tokens": model.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
         "chosen": [name for name, value in chosen.items() if value],
-        "is_at_openai": forwards_to_openai(model),
+        "is_at_openai": forwards_to_openai(model) and forwards_to_openai(live),
     }
 
 

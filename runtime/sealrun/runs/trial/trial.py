@@ -55,7 +55,7 @@ def run_trial(
     context = TrialContext(
         attempt.folder,
         clock,
-        loaded.settings.model,
+        setup.tasks_model,
         meter.complete,
         meter.events,
         stop=Stop(meter.ending, control.interruption),
@@ -72,7 +72,7 @@ def run_trial(
         with loaded.benchmark.episode(case, context) as own:
             episode = own or episode
             while True:
-                agent = Agent(setup, terms, context, episode, meter)
+                agent = Agent(setup, terms, context, episode, meter, recorded)
                 ending = agent.run(episode.brief(context, agent.usual_assignment(case.task)))
                 finished = episode.finish(context, ending)
                 task_models.require_no_failure()
@@ -95,6 +95,8 @@ def run_trial(
         meter.close(IN_FLIGHT_PATIENCE)
     if _was_part_of_a_stop(finished, control):
         finished = Finished(TrialEnded(Status.STOPPED, "the run was interrupted"))
+    for note in () if finished.ending.status.is_retried else recorded.notes:
+        meter.events.note(note)
     meter.events.add("ended", status=finished.ending.status, reason=finished.ending.reason)
     seconds = time.monotonic() - started
     return result_of(loaded, case, attempt, context, meter, finished, episode.report(), seconds)
