@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sealrun.cli.commands.flags import AsJson, FailUnder, RunDir, SandboxName
+from sealrun.cli.commands.flags import AsJson, FailUnder, RunDir, SandboxName, TrustCode
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 MovedData = Annotated[Path | None, typer.Option(help="Where the data is now, if it has moved.")]
@@ -88,13 +88,17 @@ def replay(
     data: MovedData = None,
     as_json: AsJson = False,
     sandbox: SandboxName = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Run the trials again from their recorded replies, with no key, and say which reproduce."""
     from sealrun import api
     from sealrun.cli.display.progress import ProgressBar
     from sealrun.cli.display.results import finish
 
-    finish(api.replay(run, run_dir, data=data, watcher=ProgressBar(), sandbox=sandbox), as_json)
+    report = api.replay(
+        run, run_dir, data=data, watcher=ProgressBar(), sandbox=sandbox, trust_code=trust_code
+    )
+    finish(report, as_json)
 
 
 def merge(
