@@ -54,6 +54,7 @@ MEANINGS = {
     "model.cache_fields": "Fields that ask for prompt caching.",
     "model.reports_cost": "Whether the provider gives dollars in `usage.cost`.",
     "model.silence_timeout": "Seconds without an event, once a stream has begun.",
+    "model.weights": "A label for the weights being served, which is recorded with each reply.",
     "model.prices.cached_input": "Dollars per million tokens. Default: the input price.",
     "model.prices.cache_write": "Dollars per million tokens. Default: the input price.",
     "model.prices.above": "Other prices, for prompts of more tokens than the key.",

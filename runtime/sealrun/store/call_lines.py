@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sealrun.core import quick_json
 from sealrun.core.aliases import Json
@@ -45,7 +46,31 @@ class _Response(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
 
 
+class _Stretch(BaseModel):
+    start: int
+    end: int
+
+
+_Ids = list[Annotated[int, Field(ge=0, lt=1 << 32)]]
+
+
+class _Tokens(BaseModel):
+    model_config = _Line.model_config
+
+    base: int | None
+    prompt: list[_Ids | _Stretch]
+    sampled: _Ids
+    logprobs: list[float]
+
+    @model_validator(mode="after")
+    def _one_logprob_each(self) -> Self:
+        if len(self.sampled) != len(self.logprobs):
+            raise ValueError
+        return self
+
+
 class _Reply(_Line):
+    tokens: _Tokens | None = None
     response: _Response
     usage: Usage
     seconds: float

@@ -20,6 +20,7 @@ from sealrun.core.usage import Usage, total_usage
 from sealrun.store.call_lines import ENDINGS, read_call_lines
 from sealrun.store.files import LineFile
 from sealrun.store.forks import PLAYED
+from sealrun.store.tokens import Differences, Tokens, read_tokens
 
 CALLS_FILE = "calls.jsonl"
 JUDGE = "judge"  # The role of its calls, and the name of their folder.
@@ -87,6 +88,7 @@ class CallWriter:
         self._lock = threading.Lock()
         self._fields: list[dict[str, str]] = []
         self._call_with_prefix: dict[str, int] = {}
+        self._differences = Differences()
         self._file: LineFile | None = None
         self._closed = False
 
@@ -117,6 +119,8 @@ class CallWriter:
     def add(self, kind: str, call: int, **fields: object) -> None:
         """`sent` marks a try. It is followed by an ending or a `failure`, or by a kill."""
         with self._lock:
+            if isinstance(tokens := fields.get("tokens"), Tokens):
+                fields["tokens"] = self._differences.stored(call, tokens)
             self._append({"kind": kind, "call": call, **fields}, durable=kind == "reply")
 
     def close(self) -> None:
@@ -170,11 +174,14 @@ def read_calls(folder: Path, *, salvage: bool = False) -> list[Call]:
     Raises DamagedRecord, unless told to salvage the calls that can be read.
     """
     calls: dict[int, Call] = {}
+    tokens: dict[int, Tokens] = {}
     for line in read_call_lines(folder / CALLS_FILE, salvage=salvage):
         if line["kind"] == "request":
             calls[line["call"]] = _begun(line, calls.get(line["base"]))
         elif line["kind"] in ENDINGS and line["call"] in calls:
             calls[line["call"]].ending = line
+        if (stored := line.pop("tokens", None)) and (read := read_tokens(stored, tokens)):
+            line["tokens"] = tokens[line["call"]] = read
     return list(calls.values())
 
 

@@ -32,17 +32,27 @@ TrustCode = Annotated[
 FAIL_UNDER = "Exit with 3 if the score is under this: 0.8, or 80%."
 
 
-def _least_score(text: str) -> float | None:
+def _least_score(text: str, flag: str = "--fail-under") -> float | None:
     from sealrun.core.settings.schema import least_score
 
     try:
         return least_score(text)
     except ValueError as error:
-        raise UserError(f"--fail-under: {error}.") from None
+        raise UserError(f"{flag}: {error}.") from None
 
 
 FailUnder = Annotated[
     float | None, typer.Option(parser=_least_score, metavar="<score>", help=FAIL_UNDER)
+]
+
+
+MinScore = Annotated[
+    float | None,
+    typer.Option(
+        parser=lambda text: _least_score(text, "--min-score"),
+        metavar="<score>",
+        help="Only trials that scored this or more. Default: 1 for sft; any for tokens.",
+    ),
 ]
 
 
@@ -100,6 +110,9 @@ MODEL: Group = (
         "request_timeout": Flag("model.request_timeout", float, "Seconds a call. Default: 900."),
         "max_output_tokens": Flag(
             "model.max_output_tokens", int, "Per call. Default: the harness's own."
+        ),
+        "token_ids": Flag(
+            "model.token_ids", bool, "Record the server's token ids and logprobs, for training."
         ),
         "judge_model": Flag("judge_model", str, "Grades for a judge: a name, or a YAML file."),
         "task_model": Flag("task_model", str, "Answers a task's sidecars: a name, or a YAML file."),

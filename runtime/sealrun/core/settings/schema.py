@@ -130,6 +130,9 @@ class ModelSettings(Settings):
     reports_cost: bool = False  # The provider puts dollars in `usage.cost`.
     request_timeout: PositiveFloat = 900
     silence_timeout: PositiveFloat = 600  # In a stream that has begun.
+    # Records the server's token ids and logprobs. False is None, which is no part of an identity.
+    token_ids: Annotated[bool | None, AfterValidator(lambda is_on: is_on or None)] = None
+    weights: Label | None = None  # Names those that the endpoint serves now, for the record.
 
     @model_validator(mode="before")
     @classmethod
@@ -137,6 +140,15 @@ class ModelSettings(Settings):
         """$OPENAI_BASE_URL is for real models."""
         given = plain_keys(raw) if isinstance(raw, dict) else {}
         return {"base_url": OPENAI_URL} | given if given.get("name") == SCRIPTED_MODEL else raw
+
+    @model_validator(mode="after")
+    def _ids_come_in_chat(self) -> "ModelSettings":
+        if self.token_ids and (self.api not in (None, "chat") or self.pass_through):
+            raise ValueError(
+                "servers give token ids only in Chat Completions, into which any harness's calls "
+                "are translated. With --token-ids, set no other `api`, and no `pass_through`"
+            )
+        return self
 
     @field_validator("base_url")
     @classmethod

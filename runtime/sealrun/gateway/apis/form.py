@@ -16,6 +16,7 @@ HARNESS_FIELDS = (
     *("top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
     *("logit_bias", "verbosity", "thinking", "enable_thinking", "thinking_budget"),
 )
+LOGPROBS = ("logprobs", "top_logprobs")  # These go on only where the first is true.
 MESSAGE_FIELDS = (
     *("role", "content", "name", "tool_calls", "tool_call_id"),
     *("reasoning_content", "reasoning", "reasoning_details"),
@@ -72,6 +73,8 @@ def upstream_request(
     if not messages:
         raise BadRequest("no messages")
     body = {name: request[name] for name in HARNESS_FIELDS if request.get(name) is not None}
+    if request.get("logprobs"):
+        body |= {name: request[name] for name in LOGPROBS if request.get(name) is not None}
     if isinstance(reasoning := request.get("reasoning"), dict) and reasoning.get("effort"):
         body.setdefault("reasoning_effort", reasoning["effort"])  # As OpenRouter's clients ask.
     if tools:
@@ -228,4 +231,6 @@ def tidy_response(response: Json, call_key: str) -> Json:
     if calls:
         message["tool_calls"] = list(calls.values())
     finish = "length" if was_cut(choice) else "tool_calls" if calls else "stop"
-    return response | {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
+    tidy = {"index": 0, "message": message, "finish_reason": finish}
+    tidy |= {"logprobs": choice["logprobs"]} if choice.get("logprobs") else {}
+    return response | {"choices": [tidy]}

@@ -61,6 +61,6 @@ class Forwarded:
 
 def may_speak(model: ModelSettings, api: Api) -> bool:
     """Relays and clouds serve a maker's models in the maker's API too, so that is tried first."""
-    is_left_open = model.api is None and model.pass_through is None
+    is_left_open = model.api is None and model.pass_through is None and not model.token_ids
     needs_seed = model.seed is not None and "seed" not in api.layout.sampling
     return is_left_open and not (model.extra_body or needs_seed) and api.is_makers_model(model)

@@ -21,8 +21,8 @@ def is_openai(model: ModelSettings) -> bool:
 
 def first_target(model: ModelSettings) -> Target:
     """What calls are translated into, until the provider asks for another."""
-    if model.api:
-        return TARGETS[model.api]
+    if model.api or model.token_ids:
+        return TARGETS[model.api or CHAT.name]
     needs_chat = model.seed is not None or _CHAT_ONLY & model.extra_body.keys()
     if is_openai(model) and not needs_chat:
         return RESPONSES

@@ -1,6 +1,7 @@
 """One live call: tries it until it is answered or fails for good, and records every try."""
 
 import time
+from functools import partial
 from typing import NoReturn
 
 from sealrun.core.aliases import Json
@@ -13,6 +14,7 @@ from sealrun.gateway.apis.history import reasoning_text
 from sealrun.gateway.meter.budgets import LIMIT_UNDER_A_CAP
 from sealrun.gateway.meter.prompt_check import check_prompt
 from sealrun.gateway.meter.sending import DOUBTFUL_TRIES, Sender
+from sealrun.gateway.provider import token_ids
 from sealrun.gateway.provider.easing import reasoning_sent
 from sealrun.gateway.provider.failures import EndedByProvider, ProviderFailure
 from sealrun.gateway.provider.lessons import TrialLessons
@@ -20,6 +22,7 @@ from sealrun.gateway.provider.outgoing import Outgoing
 from sealrun.gateway.provider.provider import Caller, CutTry
 from sealrun.gateway.provider.search import ShapeSearch
 from sealrun.store.record import Request
+from sealrun.store.tokens import Tokens
 
 ONLY_REASONING = "A reply held only reasoning, which was taken as its text"
 _ENDINGS = {"context": "overflow", "refusal": "refusal", "malformed": "malformed"}
@@ -43,7 +46,7 @@ class LiveCall:
         self._failures = 0
         self._doubts = 0
 
-    def run(self) -> Json:
+    def run(self, weights: str | None = None) -> Json:
         """Returns the call's ending, which is in the record by then, or raises TrialEnded."""
         ending = None
         while not ending:
@@ -53,7 +56,7 @@ class LiveCall:
                     outgoing = Outgoing(self._search)
                 ending = self._try(outgoing)
         if ending["kind"] == "reply":
-            ending = self._unless_prompt_was_cut(ending)
+            ending = self._unless_prompt_was_cut(ending) | ({"weights": weights} if weights else {})
         self._sender.record(**ending)
         return ending
 
@@ -63,7 +66,7 @@ class LiveCall:
         began, wait, ending = awake_time(), clock.begin_wait(), None
         caller = Caller(clock.limit, lambda: clock.hear(wait), self._sender.closing)
         try:
-            ending = self._replied(self._provider.send(outgoing, caller), outgoing)
+            ending = self._replied(self._provider.send(outgoing, caller), outgoing, caller)
         except ProviderFailure as failure:
             ending = self._failed(failure, outgoing)
         finally:
@@ -83,7 +86,7 @@ class LiveCall:
             raise
         return ending | {"notes": [*ending.get("notes", ()), *notes]} if notes else ending
 
-    def _replied(self, response: Json, outgoing: Outgoing) -> Json | None:
+    def _replied(self, response: Json, outgoing: Outgoing, caller: Caller) -> Json | None:
         lessons, usage = self._provider.lessons, self._sender.bill(response.get("usage"))
         is_cut = was_cut(response["choices"][0])
         if why := self._search.after_reply(usage, is_cut, [part.id for part in outgoing.parts]):
@@ -91,7 +94,11 @@ class LiveCall:
             return None
         if not lessons.takes_images and "images" not in self._search.shape.omitted:
             lessons.takes_images = outgoing.has_images()
-        notes = outgoing.notes()
+        notes, tokens = outgoing.notes(), None
+        if self._provider.model.token_ids:
+            tokens = self._exact_ids(response, outgoing, usage, caller)
+            notes += [] if tokens else [token_ids.INEXACT]
+            response = token_ids.without_ids(response, self._request.body)
         # A maker's server ends a thought rightly, and its program asks again after a bare one.
         is_makers = outgoing.forwarded and outgoing.api.is_makers_model(self._provider.model)
         if not (is_cut or is_makers) and (answered := _with_reasoning_as_text(response)):
@@ -102,8 +109,29 @@ class LiveCall:
             "cut": is_cut,
             "reasoning": reasoning_sent(outgoing.body, outgoing.api.layout),
             "dropped_thoughts": outgoing.thoughts.dropped,
+            "tokens": tokens,
         }
         return ending | {name: value for name, value in more.items() if value}
+
+    def _exact_ids(
+        self, response: Json, outgoing: Outgoing, usage: Usage, caller: Caller
+    ) -> Tokens | None:
+        """A reply that stops the run is recorded as a failure, so that no resume takes it up."""
+        lessons, ask = self._provider.lessons, partial(self._provider.ask_beside, caller)
+        try:
+            tokens = token_ids.read_ids(response, outgoing.body, usage, ask)
+        except token_ids.Inexact as problem:
+            if self._sender.closing.is_set:  # We may have hung up on the server ourselves.
+                return None
+            lessons.inexact_in_a_row += 1
+            gives_none = isinstance(problem, token_ids.NoIds)
+            if not gives_none and lessons.inexact_in_a_row < token_ids.INEXACT_IN_A_ROW_TO_STOP:
+                return None
+            reason = f"The server gives no exact token ids: {problem}. {token_ids.FIX}"
+            self._sender.record("failure", message=reason, usage=usage.model_dump())
+            raise self._sender.control.halt(reason, needs_fixing=True) from None
+        lessons.inexact_in_a_row = 0
+        return tokens
 
     def _failed(self, failure: ProviderFailure, outgoing: Outgoing) -> Json | None:
         usage = self._sender.bill(failure.usage).model_dump() if failure.usage else None
@@ -115,7 +143,9 @@ class LiveCall:
         if standing and standing.kind in _ENDINGS:
             kind = _ENDINGS[standing.kind]
             ending: Json = {"kind": kind, "message": str(standing), "usage": usage}
-            return ending | ({"response": standing.response} if standing.response else {})
+            if (response := standing.response) and self._provider.model.token_ids:
+                response = token_ids.without_ids(response, self._request.body)
+            return ending | ({"response": response} if response else {})
         is_cut = isinstance(failure, CutTry)
         if is_cut and usage:
             self._role.budget.add_cut_try(Usage.model_validate(usage))
@@ -130,6 +160,9 @@ class LiveCall:
         if failure.kind == "fatal":
             self._sender.control.halt(str(failure), needs_fixing=True)
             raise EndedByProvider(Status.STOPPED, str(failure), failure.fix)
+        if failure.kind == "rejected" and provider.model.token_ids and not provider.has_answered:
+            reason = f"The server refuses a request for token ids. {token_ids.FIX} ({failure})"
+            raise self._sender.control.halt(reason, needs_fixing=True)
         if failure.kind == "rejected":
             self._give_up(f"the provider rejected a request. {failure}", failure)
         self._failures += 1

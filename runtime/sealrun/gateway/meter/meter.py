@@ -237,7 +237,7 @@ class Meter:
                 sender = Sender(
                     role, provider, self._control, estimate, self._writer, number, self._closing
                 )
-                ending = LiveCall(sender, lessons, live, native).run()
+                ending = LiveCall(sender, lessons, live, native).run(model.weights)
             role.budget.add(usage := Usage.model_validate(ending.get("usage") or {}))
             if PLAYED in ending:  # Free, but a fork gets no more room than its source had.
                 role.budget.add(Usage.model_validate(ending[PLAYED]["usage"] or {}))

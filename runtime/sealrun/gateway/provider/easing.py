@@ -12,7 +12,7 @@ from sealrun.core.aliases import Json
 from sealrun.core.settings.schema import SAMPLING, ModelSettings
 from sealrun.core.text import digest, printable
 from sealrun.gateway.apis.api import Layout
-from sealrun.gateway.apis.form import HARNESS_FIELDS
+from sealrun.gateway.apis.form import HARNESS_FIELDS, LOGPROBS
 from sealrun.gateway.apis.messages import thinking
 from sealrun.gateway.apis.picking import replaced, value_at
 
@@ -82,7 +82,7 @@ def parts_of(body: Json, layout: Layout, model: ModelSettings) -> list[Part]:
 
 def _values(body: Json, layout: Layout) -> Iterator[tuple[str, Any]]:
     """A translation passes on the fields of the gateway's form that it does not know."""
-    fields = {*HARNESS_FIELDS, *layout.labels, *layout.others} - {"stop"}
+    fields = {*HARNESS_FIELDS, *LOGPROBS, *layout.labels, *layout.others} - {"stop"}
     for name, value in body.items():
         if name in layout.groups and isinstance(value, dict):
             inner = ((f"{name}.{k}", v) for k, v in value.items())
@@ -100,6 +100,8 @@ def eased(body: Json, layout: Layout, taken: list[tuple[Part, Action]]) -> Json:
             continue
         elif action == "closed":
             body = replaced(body, part.path, _closed(value))
+        elif part.path == "logprobs":
+            body = {name: value for name, value in body.items() if name not in LOGPROBS}
         else:
             body = replaced(body, part.path, layout.any_json if action == "json" else None)
             if part.path in layout.schemas and (schema := _schema_in(value)):

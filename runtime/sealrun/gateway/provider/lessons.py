@@ -16,6 +16,7 @@ class RunLessons:
     limit_field: str | None = None
     steps: frozenset[Step] = frozenset()
     takes_images: bool = False
+    inexact_in_a_row: int = 0  # Replies whose token ids could not be used.
     cap: int | None = None
     cap_is_exact: bool = False
     window: tuple[int, int] | None = None  # At least, and at most.

@@ -2,7 +2,7 @@
 
 from sealrun.core.aliases import Json
 from sealrun.gateway.apis import form
-from sealrun.gateway.provider import easing, thoughts
+from sealrun.gateway.provider import easing, thoughts, token_ids
 from sealrun.gateway.provider.easing import Step
 from sealrun.gateway.provider.search import ShapeSearch
 
@@ -53,7 +53,7 @@ class Outgoing:
         self._eased = [(p, step) for p in self.parts if (step := p.taken(shape.steps))]
         body = easing.eased(body, api.layout, self._eased)
         self.thoughts = thoughts.Thoughts(body, api.layout, trial_lessons.stale_thoughts)
-        self.body = self.thoughts.body()
+        self.body = token_ids.as_sent(self.thoughts.body(), model)
 
     def headers(self, own: dict[str, str]) -> dict[str, str]:
         """With those of the harness that go on."""

@@ -186,6 +186,20 @@ class Provider:
             reply = quick_json.loads(self._without_key(text.decode()))
         return status, headers, reply
 
+    def ask_beside(self, caller: Caller, path: str, body: Json) -> Json:
+        """Calls a path that the server has beside /v1. Empty if that fails."""
+        model, watcher = self.model, self._transport.watcher
+        url = f"{model.base_url.removesuffix('/v1')}/{path}"
+        own = first_target(model).wire.headers(self._key or "none", model)
+        bounds = Bounds(watcher, model.request_timeout, caller.patience, 4 * REPLY_BYTES)
+        with (
+            suppress(NoReply),
+            watcher.watching(bounds, caller.leaving),
+            self._transport.post(url, quick_json.dumps(body), own, bounds) as (_, _, pieces),
+        ):
+            return as_object(b"".join(pieces))
+        return {}
+
     def back_off(self, failed_tries: int, retry_after: float | None) -> None:
         delay = min(self.retry.max_delay, self.retry.first_delay * 2 ** min(failed_tries - 1, 30))
         delay = max(delay * JITTER.uniform(0.5, 1), min(retry_after or 0, MAX_RETRY_AFTER))

@@ -16,7 +16,7 @@ from sealrun.gateway.apis import form
 from sealrun.gateway.apis.api import Api, Target
 from sealrun.gateway.apis.chat import CHAT
 from sealrun.gateway.apis.forwarding import Forwarded, Native, may_speak
-from sealrun.gateway.apis.table import TARGETS, first_target
+from sealrun.gateway.apis.table import TARGETS, first_target, forwards_to_openai
 from sealrun.gateway.provider.complaint import figures_in
 from sealrun.gateway.provider.easing import Step
 from sealrun.gateway.provider.failures import ProviderFailure
@@ -89,7 +89,10 @@ class ShapeSearch:
         lessons = self.lessons
         limit_field = lessons.limit_field or self.field
         steps = lessons.steps | self.trial_lessons.steps
-        self.shape = Shape(lessons.target, limit_field, self._first_limit(), forwarded, steps)
+        # OpenAI takes `logprobs` only in Chat Completions.
+        needs_chat = self.body.get("logprobs") and forwards_to_openai(self.model)
+        target = CHAT if needs_chat and not self.model.api else lessons.target
+        self.shape = Shape(target, limit_field, self._first_limit(), forwarded, steps)
         self._first = self.shape
         self._tried = {self.shape}
         self._suspects: list[Shape] | None = None  # None until a probe has been sent.

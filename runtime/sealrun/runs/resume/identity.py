@@ -19,7 +19,7 @@ from sealrun_agents.base import Harness
 
 # How the model is reached and billed, which changes no reply.
 _OPERATIONAL = {
-    *("base_url", "api_key_env", "output_limit_field", "drop_fields"),
+    *("base_url", "api_key_env", "output_limit_field", "drop_fields", "weights"),
     *("prices", "reports_cost", "request_timeout", "silence_timeout", "api", "cache_fields"),
 }
 # A run stored without it had the gateway drop the harness's own name for the model, and settings.

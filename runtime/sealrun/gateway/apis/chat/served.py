@@ -46,8 +46,9 @@ def event_stream(reply: Json) -> bytes:
     if "tool_calls" in delta:
         delta["tool_calls"] = [call | {"index": i} for i, call in enumerate(delta["tool_calls"])]
     common = reply | {"object": "chat.completion.chunk", "usage": None}
+    logprobs = {"logprobs": choice["logprobs"]} if "logprobs" in choice else {}
     chunks: list[Json] = [
-        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        {"choices": [{"index": 0, "delta": delta, "finish_reason": None} | logprobs]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
         {"choices": [], "usage": reply["usage"]},
     ]

@@ -78,7 +78,7 @@ def assemble(events: Iterable[Json], request: Json) -> Json:
             return {"error": problem, "usage": event.get("usage") or reply.get("usage")}
         reply |= {"usage": choice["usage"]} if choice.get("usage") else {}  # Moonshot's place.
         reply |= {name: value for name, value in event.items() if value}
-        _extend(per_token, {name: choice.get(name) for name in ("logprobs", "token_ids")})
+        extend_lists(per_token, {name: choice.get(name) for name in ("logprobs", "token_ids")})
         finish = choice.get("finish_reason") or finish
         is_whole = is_whole or bool(finish) or not event
         for name, value in (choice.get("delta") or choice.get("message") or {}).items():
@@ -106,10 +106,10 @@ def assemble(events: Iterable[Json], request: Json) -> Json:
     return reply | {"object": "chat.completion", "choices": [choice]}
 
 
-def _extend(lists: Json, more: Json) -> None:
+def extend_lists(lists: Json, more: Json) -> None:
     for name, value in more.items():
         if isinstance(value, dict):
-            _extend(lists.setdefault(name, {}), value)
+            extend_lists(lists.setdefault(name, {}), value)
         elif isinstance(value, list):
             lists.setdefault(name, []).extend(value)
 

@@ -10,7 +10,7 @@ MAKERS_MODELS = r"(?:^|/)gemini-"
 HEADERS = r"user-agent|x-goog-api-client"
 _CONFIG = (
     *("temperature", "topP", "topK", "seed", "presencePenalty", "frequencyPenalty"),
-    *("stopSequences", "thinkingConfig", "mediaResolution"),
+    *("stopSequences", "thinkingConfig", "mediaResolution", "responseLogprobs", "logprobs"),
     *("responseMimeType", "responseSchema", "responseJsonSchema"),
 )
 _PART = ("text", "thought", "thoughtSignature", "functionCall", "functionResponse", "inlineData")

@@ -31,6 +31,8 @@ _SETTINGS = {
     **{name: to_camel(name) for name in ("temperature", "top_p", "top_k", "seed")},
     **{name: to_camel(name) for name in ("presence_penalty", "frequency_penalty")},
     "max_tokens": "maxOutputTokens",
+    "logprobs": "responseLogprobs",
+    "top_logprobs": "logprobs",
 }
 _FINISH_REASONS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _URL_SAFE = str.maketrans("-_", "+/")  # Google's Python SDK writes bytes in the other alphabet.
@@ -160,6 +162,10 @@ def _part(part: Json) -> Json:
     return inline_part(inline["mimeType"], inline["data"]) if inline else {"type": min(part)}
 
 
+def _candidate(entry: Json) -> Json:
+    return {"token": entry.get("token"), "logProbability": entry.get("logprob")}
+
+
 def from_chat(response: Json, request: Json) -> Json:
     choice = response["choices"][0]
     message = choice["message"]
@@ -179,6 +185,12 @@ def from_chat(response: Json, request: Json) -> Json:
         "content": {"role": "model", "parts": parts},
         "finishReason": _FINISH_REASONS.get(choice["finish_reason"], "STOP"),
     }
+    if entries := choice.get("logprobs", {}).get("content"):
+        tops = ([_candidate(top) for top in each.get("top_logprobs") or ()] for each in entries)
+        candidate["logprobsResult"] = {
+            "chosenCandidates": list(map(_candidate, entries)),
+            "topCandidates": [{"candidates": top} for top in tops],
+        }
     return {
         "responseId": digest([response, len(request["contents"])])[:24],
         "modelVersion": request.get("model", ""),

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from sealrun.core.aliases import Json
 from sealrun.core.settings.schema import ModelSettings
+from sealrun.gateway.apis.chat.wire import extend_lists
 from sealrun.gateway.apis.history import function_call
 from sealrun.gateway.apis.turns import BROKEN_OFF, Stage, chat_reply
 
@@ -32,6 +33,7 @@ def assemble(events: Iterable[Json], request: Json) -> Json:
     reply: Json = {}
     candidate: Json = {}
     parts: list[Json] = []
+    logprobs: Json = {}
     for event in events:
         if event.get("error"):
             return {"error": event["error"], "usage": _usage(reply)}
@@ -39,9 +41,11 @@ def assemble(events: Iterable[Json], request: Json) -> Json:
         for piece in event.get("candidates", ())[:1]:
             candidate |= piece
             parts += piece.get("content", {}).get("parts", ())
+            extend_lists(logprobs, piece.get("logprobsResult") or {})
     if not (candidate.get("finishReason") or _block_reason(reply)):
         return BROKEN_OFF | {"usage": _usage(reply)}
     whole = candidate | {"content": {"role": "model", "parts": parts}}
+    whole |= {"logprobsResult": logprobs} if logprobs else {}
     return reply | {"candidates": [whole], "usage": _usage(reply)}
 
 

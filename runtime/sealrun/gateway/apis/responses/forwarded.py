@@ -13,7 +13,7 @@ HEADERS = (
 )
 _FIELDS = (
     *("instructions", "parallel_tool_calls", "text", "temperature", "top_p", "truncation"),
-    *("prompt_cache_key", "client_metadata", "metadata", "stream_options"),
+    *("prompt_cache_key", "client_metadata", "metadata", "stream_options", "top_logprobs"),
 )
 _REASONING = ("effort", "summary", "context")
 _SEALED = "reasoning.encrypted_content"  # Else it is lost, since nothing is stored.
@@ -36,7 +36,7 @@ def body(request: Json, model: ModelSettings, limit: int | None) -> Json:
             "reasoning": _reasoning(request, model) or None,
             "max_output_tokens": limit,
             "store": False,
-            "include": [_SEALED],
+            "include": [_SEALED, *[responses.LOGPROBS] * responses.asks_for_logprobs(request)],
             "stream": True,
         }
     )

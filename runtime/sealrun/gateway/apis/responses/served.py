@@ -18,6 +18,7 @@ from sealrun.gateway.apis.usage import read_usage
 
 KEEP_ALIVE = COMMENT
 error_event = named_event
+LOGPROBS = "message.output_text.logprobs"  # In `include`.
 STORED_STATE = ("previous_response_id", "conversation", "prompt")
 CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 TOOL_LISTS = ("additional_tools", "tool_search_output")
@@ -37,6 +38,10 @@ def picture_part(png_in_base64: str) -> Json:
     return {"type": "input_image", "image_url": url, "detail": "auto"}
 
 
+def asks_for_logprobs(request: Json) -> bool:
+    return LOGPROBS in (request.get("include") or ())
+
+
 def to_chat(request: Json) -> Json:
     """Tools and content that chat has no form for keep their type, and are refused later."""
     if stored := [name for name in STORED_STATE if request.get(name)]:
@@ -50,6 +55,8 @@ def to_chat(request: Json) -> Json:
         "max_tokens": request.get("max_output_tokens"),
     }
     chat |= {name: request.get(name) for name in ("parallel_tool_calls", "temperature", "top_p")}
+    if asks_for_logprobs(request):
+        chat |= {"logprobs": True, "top_logprobs": request.get("top_logprobs") or 0}
     choice = request.get("tool_choice")
     if isinstance(choice, str):
         chat["tool_choice"] = choice
@@ -158,6 +165,7 @@ def from_chat(response: Json, request: Json) -> Json:
         output.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": thought}]})
     if message["content"]:
         part = {"type": "output_text", "text": message["content"], "annotations": []}
+        part |= {"logprobs": choice["logprobs"].get("content")} if "logprobs" in choice else {}
         output.append(
             {"type": "message", "role": "assistant", "status": "completed", "content": [part]}
         )
@@ -229,8 +237,9 @@ def events(reply: Json) -> Iterator[Json]:
             at = place | {"content_index": number}
             yield at | {"type": "content_part.added", "part": part | {"text": ""}}
             if part["type"] == "output_text":
-                yield at | {"type": "output_text.delta", "delta": part["text"], "logprobs": []}
-                yield at | {"type": "output_text.done", "text": part["text"], "logprobs": []}
+                told = at | {"logprobs": part.get("logprobs") or []}
+                yield told | {"type": "output_text.delta", "delta": part["text"]}
+                yield told | {"type": "output_text.done", "text": part["text"]}
             yield at | {"type": "content_part.done", "part": part}
         yield {"type": "output_item.done", "output_index": index, "item": item}
     cut = reply.get("status") == "incomplete"
