@@ -1,0 +1,209 @@
+"""Which of an attempt's replies are the agent's work, and in which conversation.
+
+No harness says so, so it is read from the requests: their tools, and which replies come back.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sealrun.core.aliases import Json
+from sealrun.core.text import digest
+from sealrun.gateway.apis.form import json_object, tidy_response, was_cut
+from sealrun.report.conversations import exchanges, forces_a_tool, text_of
+from sealrun.store.forks import PLAYED
+from sealrun.store.record import Call, Link
+
+MAIN, SUBAGENT = "main", "subagent"
+SIDE_CALL, RETRIED, PICTURES = "side call", "retried", "pictures"
+
+
+@dataclass(frozen=True)
+class History:
+    """Of a request, up to one of its messages."""
+
+    first: Link | None = None
+    reply: Link | None = None  # The latest assistant message.
+    has_picture: bool = False
+
+
+@dataclass(eq=False)
+class Reply:
+    call: Call
+    ending: Json
+    history: History
+    thread: Hashable  # Calls that opened with the same user messages have the same.
+    conversation: str = MAIN
+    left_out: str | None = None  # Why it is not trained on.
+
+    @cached_property
+    def message(self) -> Json:
+        choice = tidy_response(self.ending["response"], self.call.key)["choices"][0]
+        return dict(choice["message"])
+
+    @property
+    def is_cut(self) -> bool:
+        return was_cut(self.ending["response"]["choices"][0])
+
+    @cached_property
+    def tool_names(self) -> frozenset[str]:
+        """Those that the model was free to choose from."""
+        if forces_a_tool(self.call) or self.call.fields.get("tool_choice") == "none":
+            return frozenset()
+        return frozenset(str(t["function"].get("name")) for t in self.call.fields.get("tools", ()))
+
+    def news(self) -> Iterator[Json]:
+        """The request's messages since the latest reply in it, last first."""
+        for link in self.call.last.backwards() if self.call.last else ():
+            if link is self.history.reply:
+                return
+            yield link.message
+
+    def is_retold_in(self, message: Json) -> bool:
+        """A harness may rename tool calls, write their arguments anew, and trim or add to text."""
+        ours, theirs = _actions(self.message), _actions(message)
+        if ours and theirs:
+            return ours == theirs
+        said, retold = text_of(self.message).strip(), text_of(message).strip()
+        return bool(said and retold) and (said in retold or retold in said)
+
+
+def choose(calls: Sequence[Call]) -> list[Reply]:
+    """The agent's replies, in order. Those of judges and of a task's own models are not."""
+    known: dict[Link | None, History] = {None: History()}
+    replies = [
+        Reply(each.call, ending, _history(each.call.last, known), each.conversation)
+        for each in exchanges([call for call in calls if call.role == "agent"])
+        if (ending := each.call.ending) and ending["kind"] == "reply"
+    ]
+    for reply in _side_calls(replies):
+        reply.left_out = SIDE_CALL
+    work = [reply for reply in replies if not reply.left_out]
+    _label_subagents(work)
+    for reply in _retried(work):
+        reply.left_out = RETRIED
+    for reply in work:
+        if reply.history.has_picture:
+            reply.left_out = reply.left_out or PICTURES
+        elif reply.ending.get(PLAYED):
+            reply.left_out = reply.left_out or PLAYED
+    return replies
+
+
+def _history(last: Link | None, known: dict[Link | None, History]) -> History:
+    unread = []
+    while last and last not in known:
+        unread.append(last)
+        last = last.previous
+    history = known[last]
+    for link in reversed(unread):
+        content = link.message.get("content")
+        known[link] = history = History(
+            history.first or link,
+            link if link.message["role"] == "assistant" else history.reply,
+            history.has_picture or (isinstance(content, list) and any(map(_is_picture, content))),
+        )
+    return history
+
+
+def _is_picture(part: Json) -> bool:
+    return "image_url" in part
+
+
+def _system(reply: Reply) -> str | None:
+    first = reply.history.first
+    return text_of(first.message) if first and first.message["role"] == "system" else None
+
+
+def _side_calls(replies: list[Reply]) -> list[Reply]:
+    """Such as for a title or a summary: they stand apart from the calls that do the work.
+
+    Where the agent has tools, those offer them. Where it has none, they hold a conversation.
+    """
+    if working := [reply for reply in replies if reply.tool_names]:
+        # An agent may take its tools away, to make the model answer.
+        last = working[-1]
+        closing = [
+            reply
+            for reply in replies[replies.index(last) + 1 :]
+            if (reply.thread, _system(reply)) == (last.thread, _system(last))
+            and reply.history.reply
+            and last.message.get("tool_calls")
+        ]
+        return [reply for reply in replies if not reply.tool_names and reply not in closing]
+    talking = [reply for reply in replies if reply.history.reply]
+    if not talking:
+        is_any_free = not all(forces_a_tool(reply.call) for reply in replies)
+        return [reply for reply in replies if is_any_free and forces_a_tool(reply.call)]
+    systems = set(map(_system, talking))
+    retold = {link for reply in talking if (link := reply.history.reply)}
+    return [
+        reply
+        for reply in replies
+        if _system(reply) not in systems and not any(reply.is_retold_in(r.message) for r in retold)
+    ]
+
+
+def _label_subagents(work: list[Reply]) -> None:
+    """A conversation goes on with the main one, as after a compaction or in a task's next step,
+    if it begins once that has ended, and has its tools.
+    """
+    threads: dict[Hashable, list[Reply]] = defaultdict(list)
+    for reply in work:
+        threads[reply.thread].append(reply)
+    main: Reply | None = None
+    for first, *others in threads.values():
+        if not main or (first.call.number > main.call.number and _has_tools_of(first, main)):
+            main = [first, *others][-1]
+        else:
+            for reply in (first, *others):
+                reply.conversation = SUBAGENT
+
+
+def _has_tools_of(reply: Reply, main: Reply) -> bool:
+    """Once the main agent has answered, it has no subagent at work."""
+    return reply.tool_names >= main.tool_names or not main.message.get("tool_calls")
+
+
+def _retried(work: list[Reply]) -> Iterator[Reply]:
+    """Of the calls that go on from one point, those whose replies the harness threw away."""
+    siblings: dict[Hashable, list[Reply]] = defaultdict(list)
+    for reply in work:
+        siblings[reply.thread, reply.history.reply or reply.history.first].append(reply)
+    for group in (group for group in siblings.values() if len(group) > 1):
+        later = (r for r in work if r.call.number > group[0].call.number)
+        retold = {link for reply in later if (link := reply.history.reply)}
+        retold -= {group[0].history.reply}
+        followed = {r: _times_retold(r, retold) for r in group}
+        used: Counter[str] = Counter()
+        for reply, following in reversed(list(zip(group, [*group[1:], None], strict=True))):
+            said = digest([text_of(reply.message), _actions(reply.message)])
+            used[said] += 1
+            is_taken = used[said] <= followed[reply] or (following and _quotes(following, reply))
+            is_last_word = not following and not any(
+                followed[other] and other.call.key == reply.call.key for other in group
+            )
+            if not (is_taken or is_last_word):
+                yield reply
+
+
+def _times_retold(reply: Reply, retold: set[Link]) -> int:
+    """As the turn that follows its own request."""
+    length = reply.call.last.length if reply.call.last else 0
+    return sum(link.length <= length + 1 and reply.is_retold_in(link.message) for link in retold)
+
+
+def _quotes(later: Reply, reply: Reply) -> bool:
+    """A harness may hand a reply back inside a user's message."""
+    said = text_of(reply.message).strip()
+
+    def times(each: Reply) -> int:
+        return sum(text_of(message).count(said) for message in each.news())
+
+    return bool(said) and times(later) > times(reply)
+
+
+def _actions(message: Json) -> list[tuple[str, Json]]:
+    functions = (call["function"] for call in message.get("tool_calls") or ())
+    return [(each["name"], json_object(each["arguments"]) or {}) for each in functions]
