@@ -4,7 +4,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Importing typing would delay the command's handling of Ctrl-C.
 if TYPE_CHECKING:
-    from sealrun.api import evaluate, load_settings, merge, replay, run, score, status
+    from sealrun.api import evaluate, fork, load_settings, merge, replay, run, score, status
     from sealrun.benchmarks.base import Benchmark, Case, Episode, Task, ToolReply, TrialContext
     from sealrun.benchmarks.snippets import CodeRun
     from sealrun.benchmarks.text.qa import read_answer
@@ -57,6 +57,7 @@ __all__ = [
     "briefed_launch",
     "compare_runs",
     "evaluate",
+    "fork",
     "load_settings",
     "merge",
     "read_answer",

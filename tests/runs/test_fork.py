@@ -1,8 +1,6 @@
 """`runtime fork`, with the ReAct agent in real containers. Only the models are scripted."""
 
 import json
-import shutil
-import signal
 
 import pytest
 
@@ -63,8 +61,14 @@ def test_a_message_cures_the_trial_and_only_the_new_turns_are_paid(source, tmp_p
     assert [places_of(HINT, request) for request in model.requests] == [[6]] * 4
     assert all("the first thought" in json.dumps(request) for request in model.requests)
     assert fork["fork"] == {
-        **{"source": "run", "task_id": "t", "epoch": 1, "turn": 2, "say": HINT},
-        **{"status": "submitted", "score": 0, "changes": []},
+        "source": "run",
+        "task_id": "t",
+        "epoch": 1,
+        "turn": 2,
+        "say": HINT,
+        "status": "submitted",
+        "score": 0,
+        "changes": [],
     }
     assert not [
         caveat for caveat in fork["caveats"] if "other than" in caveat or "not played" in caveat
