@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 
+from sealrun.core.rounding import rounded
+
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -16,7 +18,7 @@ def printable(text: str, limit: int | None = None) -> str:
 
 def dollars(amount: float) -> str:
     places = 2 if amount >= 1 or not amount else 4 if amount > 1e-3 else 6
-    return f"${amount:,.{places}f}"
+    return "$" + rounded(amount, f",.{places}f", apart_from=[0])
 
 
 def digest(value: object) -> str:

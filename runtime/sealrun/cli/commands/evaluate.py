@@ -9,6 +9,7 @@ import typer
 
 from sealrun.cli.commands.flags import BenchmarkOptions, FailUnder, SandboxName, parse_option_flags
 from sealrun.core.errors import UserError
+from sealrun.core.rounding import rounded
 from sealrun.core.text import printable
 
 
@@ -101,7 +102,7 @@ def _summary(result: dict[str, Any]) -> str:
 
     lines = [result["protocol"], f"{result['metric']}: {headline(result, '.2%')}"]
     others = other_metrics_shown(result).items()
-    lines += [f"{name}: {value:.2%}" for name, value in others if name != result["metric"]]
+    lines += [f"{name}: {rounded(n, '.2%')}" for name, n in others if name != result["metric"]]
     lines.append(
         ", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in result["counts"].items())
     )

@@ -11,6 +11,7 @@ from rich.table import Column
 
 from sealrun.cli.display.results import note, stderr
 from sealrun.cli.display.terminal import signs_of_life
+from sealrun.core.rounding import percent
 from sealrun.core.text import dollars, printable
 from sealrun.runs.execute import Run
 from sealrun.runs.watcher import Watcher
@@ -135,7 +136,7 @@ class ProgressBar(Watcher):
         self._points += score or 0
 
     def _score(self) -> str:
-        so_far = f"{self._points / self._scored:.1%}" if self._scored else "-"
+        so_far = percent(self._points / self._scored) if self._scored else "-"
         if (unscored := self._in_score - self._scored) <= 0:
             return so_far
         ends = [(self._points + more) / self._in_score for more in (0, unscored)]

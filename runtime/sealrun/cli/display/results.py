@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from sealrun.core.aliases import Json
+from sealrun.core.rounding import rounded
 from sealrun.core.statuses import Status
 from sealrun.core.text import printable
 from sealrun.report.compare.courses import terminal_lines
@@ -157,7 +158,7 @@ def _show_run(run: RunSummary, with_trials: bool) -> None:
     statuses = {**metrics["statuses"], "not started": counts["not_started"]}
     lines = {
         metrics["metric"]: headline(metrics),
-        **{name: f"{value:.4g}" for name, value in other_metrics_shown(metrics).items()},
+        **{name: rounded(value, ".4g") for name, value in other_metrics_shown(metrics).items()},
         "protocol": metrics["protocol"],
         "trials": ", ".join(f"{count} {status}" for status, count in statuses.items() if count),
         "paid": _spending(metrics["totals"]["paid"]),
@@ -179,7 +180,7 @@ def _show_run(run: RunSummary, with_trials: bool) -> None:
 
 
 def _spending(usage: Json) -> str:
-    cost = "cost unknown" if usage["cost"] is None else f"${usage['cost']:.4f}"
+    cost = "cost unknown" if usage["cost"] is None else f"${rounded(usage['cost'], '.4f', [0])}"
     tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
     return f"{usage['calls']:,} calls, {tokens}, {cost}"
 
@@ -199,10 +200,10 @@ def _show_trials(folder: Path, results: Sequence[Json], epochs: int) -> None:
             table.add_row(
                 name(line),
                 line["status"],
-                "-" if score is None else f"{score:.3g}",
+                "-" if score is None else rounded(score, ".3g"),
                 str(usage["calls"]),
                 f"{usage['input_tokens'] + usage['output_tokens']:,}",
-                f"{line['seconds']:.1f}",
+                rounded(line["seconds"], ".1f", apart_from=[0]) if line["seconds"] else "-",
                 style={1: "green", None: "yellow"}.get(score, "red"),
             )
         stdout.print(table)

@@ -9,7 +9,8 @@ from typing import Any
 
 from sealrun.core.aliases import Json
 from sealrun.core.errors import UserError
-from sealrun.report.compare.conclusions import board_conclusion, counted
+from sealrun.core.rounding import points
+from sealrun.report.compare.conclusions import SIGNIFICANCE, board_conclusion, counted
 from sealrun.report.compare.decisions import Duels, duel_outside_a_race, races_among
 from sealrun.report.compare.figures import Comparison, Leaderboard, Pair, System
 from sealrun.report.runs import RunPaths, StoredRun, read_groups
@@ -18,7 +19,6 @@ from sealrun.store.folder import holds_run
 from sealrun.store.metrics import headline, score_summary
 from sealrun_eval.paired import PairedTest, holm, paired_test
 
-SIGNIFICANCE = 0.05
 # These come with a harness, so they are no separate difference between two harnesses.
 _PART_OF_HARNESS = ("harness.", "harness_options.", "image")
 
@@ -235,7 +235,7 @@ def _usual_pair(
         conclusion = f"{a.name} and {b.name} have no scored task in common."
     else:
         low, high = test.interval
-        gap = f"{abs(test.difference) * 100:.1f} points on {counted(tasks, 'task')}"
+        gap = f"{points(abs(test.difference), sign='')} points on {counted(tasks, 'task')}"
         if adjusted_p < SIGNIFICANCE and not low <= 0 <= high:
             better, worse = (a.name, b.name) if test.difference > 0 else (b.name, a.name)
             conclusion = f"{better} is better than {worse}, by {gap}."

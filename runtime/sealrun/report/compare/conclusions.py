@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from sealrun.core.rounding import percent
 from sealrun.core.statuses import Status
 from sealrun.report.compare.figures import Leaderboard, Pair, System
 from sealrun.report.runs import setting_text
 from sealrun.store.metrics import range_text
 
+SIGNIFICANCE = 0.05
 METHOD = (
     "Intervals are 95%, and a task's epochs count as one observation. A pair uses only the tasks "
     "that both runs scored. Its p is from the exact McNemar test for pass/fail scores, else from a "
@@ -45,15 +47,15 @@ def board_conclusion(systems: Sequence[System], pairs: Sequence[Pair], shared_ta
             return f"{first.name} has no scored task."
         tasks = counted(first.tasks_in_score, "task")
         if first.score_range:
-            so_far = f"{first.name} scores {first.score_of_scored:.1%} so far"
+            so_far = f"{first.name} scores {percent(first.score_of_scored or 0)} so far"
             return f"{so_far}, and must end at {range_text(first.score_range)} on {tasks}."
-        return f"{first.name} scores {first.score:.1%} on {tasks}."
+        return f"{first.name} scores {percent(first.score or 0)} on {tasks}."
     if len(pairs) == 1 and len(leaders) < 2:
         return pairs[0].conclusion
     if not leaders:
         return "The runs have no scored task in common, so none is ranked."
     place = "share first place" if len(leaders) > 1 else "ranks first"
-    basis = f"{first.shared_score:.1%} on {counted(shared_tasks, 'shared task')}"
+    basis = f"{percent(first.shared_score or 0)} on {counted(shared_tasks, 'shared task')}"
     sentences = [f"{listed(leaders)} {place}, with {basis}."]
     tested = [pair for pair in pairs if pair.first == first.name and pair.test]
     if beaten := [pair.second for pair in tested if pair.better == first.name]:
@@ -90,7 +92,28 @@ def pair_notes(pairs: Sequence[Pair]) -> list[str]:
             values[setting] |= {pair.first: setting_text(first), pair.second: setting_text(second)}
     differences = [f"{setting} ({_whose(by_system)})" for setting, by_system in values.items()]
     notes = {"Tasks left out of a pair": left_out, "The runs also differ in": differences}
-    return [f"{label}: {', '.join(items)}." for label, items in notes.items() if items]
+    said = [f"{label}: {', '.join(items)}." for label, items in notes.items() if items]
+    return _why_unconfirmed(pairs) + said
+
+
+def is_unconfirmed(pair: Pair) -> bool:
+    """Its interval leaves out 0, and yet it is within noise."""
+    if pair.better or not pair.test or pair.adjusted_p is None:
+        return False
+    low, high = pair.test.interval
+    return not low <= 0 <= high
+
+
+def _why_unconfirmed(pairs: Sequence[Pair]) -> list[str]:
+    if not (marked := list(filter(is_unconfirmed, pairs))):
+        return []
+    why = "The interval is approximate, and the verdict follows the stricter test behind p."
+    if any(pair.test and pair.test.p_value != pair.adjusted_p for pair in marked):
+        why = (
+            "The interval is approximate, and for that pair alone. The verdict follows p, which "
+            "has Holm's correction for comparing several pairs."
+        )
+    return [f"Within noise* marks an interval that leaves out 0 while p is 0.05 or more. {why}"]
 
 
 def _whose(by_system: dict[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from sealrun.core.rounding import points
 from sealrun.report.compare.figures import Course, Decision
 
 _HALF_WIDTH = 20  # Characters from no difference to 100 points.
@@ -21,7 +22,7 @@ def saving(decision: Decision) -> str:
 
 
 def course_text(course: Course) -> str:
-    gap = "unknown" if course.difference is None else f"{course.difference * 100:+z.1f} points"
+    gap = "unknown" if course.difference is None else f"{points(course.difference)} points"
     unscored = f" Unscored tasks, held against each side: {course.unscored:,}."
     return (
         f"{course.first} less {course.second}: {gap}, and {_ends(*course.interval)} by an interval "
@@ -39,7 +40,7 @@ def terminal_lines(decision: Decision) -> list[str]:
 
 
 def _ends(low: float, high: float) -> str:
-    return f"{low * 100:+z.1f} to {high * 100:+z.1f}"
+    return f"{points(low)} to {points(high)}"
 
 
 def _plot(course: Course) -> list[str]:

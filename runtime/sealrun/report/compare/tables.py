@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
-from sealrun.report.compare.conclusions import counted
+from sealrun.core.rounding import percent, points, rounded
+from sealrun.core.text import dollars
+from sealrun.report.compare.conclusions import SIGNIFICANCE, counted, is_unconfirmed
 from sealrun.report.compare.figures import Leaderboard, Pair, System
 from sealrun.store.metrics import range_text
 from sealrun_eval.passes import PASS_RATE
@@ -58,7 +60,7 @@ def paper_table(board: Leaderboard) -> Table:
     if board.pairs and board.shared_tasks:
         caption += " The gap to the first row is paired, in percentage points."
         pairs = board.pairs[: len(board.systems) - 1]
-        gaps = [_points(-pair.test.difference) if pair.test else "n/a" for pair in pairs]
+        gaps = [points(-pair.test.difference) if pair.test else "n/a" for pair in pairs]
         columns.append({"Gap": ["", *gaps], "p": ["", *map(_p_value, pairs)]})
     return _by_system(board, caption, *columns, lettered=False)
 
@@ -140,8 +142,8 @@ def _own_score(system: System) -> str:
 
 def _scores(board: Leaderboard) -> Columns:
     shared = [
-        f"{system.shared_score:.1%} ({_interval(system.shared_interval)})" if system.rank else "n/a"
-        for system in board.systems
+        f"{_number(s.shared_score, '.1%')} ({_interval(s.shared_interval)})" if s.rank else "n/a"
+        for s in board.systems
     ]
     ranking = {f"On {board.shared_tasks:,} shared": shared} if has_shared_column(board) else {}
     return ranking | _own_scores(board)
@@ -151,7 +153,7 @@ def _pass_rates(board: Leaderboard, sign: str) -> Columns:
     def cell(system: System, name: str) -> str:
         if (so_far := system.other_metrics_so_far) is None:
             return _number(system.other_metrics.get(name), ".1%")
-        return f"{so_far[name]:.1%}*" if name in so_far else "n/a"
+        return f"{percent(so_far[name])}*" if name in so_far else "n/a"
 
     names = (name for system in board.systems if system.epochs > 1 for name in system.other_metrics)
     ks = {int(m[2]) for m in map(PASS_RATE.fullmatch, names) if m and m[1] == sign}
@@ -172,9 +174,9 @@ def _unscored(board: Leaderboard) -> Columns:
 def _means(board: Leaderboard) -> Columns:
     return {
         "Cost": [_dollars(system.cost_per_trial) for system in board.systems],
-        "Tokens": [_number(system.tokens_per_trial, ",.0f") for system in board.systems],
-        "Seconds": [_number(system.seconds_per_trial, ",.1f") for system in board.systems],
-        "Turns": [_number(system.turns_per_trial, ".1f") for system in board.systems],
+        "Tokens": [_amount(system.tokens_per_trial, ",.0f") for system in board.systems],
+        "Seconds": [_amount(system.seconds_per_trial, ",.1f") for system in board.systems],
+        "Turns": [_amount(system.turns_per_trial, ".1f") for system in board.systems],
     }
 
 
@@ -198,6 +200,7 @@ def pair_table(board: Leaderboard) -> Table:
     rows = []
     for pair in board.pairs:
         verdict = f"{short[pair.better]} is better" if pair.better else "within noise"
+        verdict += "*" * is_unconfirmed(pair)
         figures = [*_pair_figures(pair), verdict if pair.test else "no common task"]
         rows.append([f"{short[pair.first]} vs {short[pair.second]}", f"{pair.tasks:,}", *figures])
     return Table("Paired differences, in percentage points.", header, rows, "lrrrrrl")
@@ -206,29 +209,28 @@ def pair_table(board: Leaderboard) -> Table:
 def _pair_figures(pair: Pair) -> list[str]:
     if not (test := pair.test):
         return ["n/a"] * 4
-    interval = " to ".join(map(_points, test.interval))
+    interval = " to ".join(map(points, test.interval))
     record = f"{test.wins}/{test.losses}/{test.ties}"
-    return [_points(test.difference), interval, record, _p_value(pair)]
+    return [points(test.difference), interval, record, _p_value(pair)]
 
 
 def _p_value(pair: Pair) -> str:
-    is_tiny = pair.adjusted_p is not None and pair.adjusted_p < 0.001
-    return "<0.001" if is_tiny else _number(pair.adjusted_p, ".3f")
-
-
-def _points(share: float) -> str:
-    return f"{share * 100:+z.1f}"
+    if (p := pair.adjusted_p) is None:
+        return "n/a"
+    return "<0.001" if p < 0.001 else rounded(p, ".3f", apart_from=(SIGNIFICANCE, 1))
 
 
 def _interval(ends: Sequence[float] | None) -> str:
-    return " to ".join(f"{end * 100:.1f}" for end in ends or ()) or "n/a"
+    return " to ".join(points(end, sign="") for end in ends or ()) or "n/a"
 
 
 def _number(value: float | None, form: str) -> str:
-    return "n/a" if value is None else format(value, form)
+    return "n/a" if value is None else rounded(value, form)
+
+
+def _amount(value: float | None, form: str) -> str:
+    return "n/a" if value is None else rounded(value, form, apart_from=[0])
 
 
 def _dollars(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"${value:,.2f}" if value >= 1 or not value else f"${value:.{4 if value > 1e-3 else 6}f}"
+    return "unknown" if value is None else dollars(value)
