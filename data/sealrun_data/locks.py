@@ -1,6 +1,7 @@
 """Locks between processes. The kernel drops one with its holder, so none is ever stale."""
 
 import fcntl
+from pathlib import Path
 from typing import IO, Any
 
 
@@ -12,3 +13,11 @@ def take_lock(file: IO[Any] | int, *, shared: bool = False, wait: bool = False) 
     except BlockingIOError:
         return False
     return True
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as lock:
+            return not take_lock(lock, shared=True)
+    except OSError:
+        return False

@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import sealrun
-from report.browser import browse
+from report.browser import asked_path, browse, pass_on
 from report.scripted_runs import HOSTILE, SECRET
 from sealrun import benchmarks
 from sealrun.report.runs import read_runs
@@ -87,17 +86,11 @@ def test_an_open_page_follows_a_trial_turn_by_turn(engine, model, tmp_path, monk
         expect(page.get_by_text("Live", exact=True)).to_have_count(0)
 
     def relay(connection):
-        request = b""
-        while b"\r\n\r\n" not in request and (more := connection.read(1 << 16)):
-            request += more
-        if request.startswith(b"GET /reply"):
+        if (path := asked_path(connection)) == "/reply":
             allowed.release()
             connection.write(b"HTTP/1.0 204 No Content\r\n\r\n")
-        elif request:
-            with socket.create_connection(("127.0.0.1", port)) as server:
-                server.sendall(request.replace(b"GET /", f"GET {own}/".encode(), 1))
-                while part := server.recv(1 << 14):
-                    connection.write(part)
+        elif path:
+            pass_on(connection, port, own + path)
 
     def script(request):
         if "tools" not in request:

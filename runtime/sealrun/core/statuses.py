@@ -60,6 +60,7 @@ class Cause(StrEnum):
 
     OUTPUT_LIMIT_TOO_HIGH = "output_limit_too_high"  # For the provider. A resume may change it.
     NO_SOLUTION = "no_solution"  # For `oracle` to run.
+    NOT_SCORED_YET = "not_scored_yet"  # No scorer has failed on it.
 
 
 class TrialEnded(Exception):

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -24,7 +24,7 @@ from sealrun.runs.trial.trial import run_trial
 from sealrun.sandbox.backend import NoRoom, Sandbox
 from sealrun.sandbox.inputs import survey_inputs
 from sealrun.sandbox.session.stream import SandboxError
-from sealrun.store.attempt import Attempt, begin_attempt, is_capped
+from sealrun.store.attempt import Attempt, begin_attempt, is_capped, working_on
 from sealrun.store.files import append_line
 from sealrun.store.folder import Manifest, RunFolder
 from sealrun.store.metrics import result_line
@@ -85,13 +85,16 @@ class Run:
 
     def execute(self, job: Job, began: Callable[["Run", Attempt], None]) -> Attempt:
         judge = Judge(self._loaded.judge, self._control, self._setup.find_provider, job.replies)
-        if not job.only_score and not self._finish_kept(job, judge):
-            self._run_to_an_end(job, began)
-        attempt = self.history[job.case.task.id, job.epoch][-1]
-        timeout = self._loaded.settings.scoring_timeout
-        result = scored(self._loaded.benchmark, job.case, attempt, timeout, judge)
-        if result != attempt.result:
-            attempt.save(result)
+        trial = job.case.task.id, job.epoch
+        with ExitStack() as work:
+            if job.only_score:
+                work.enter_context(working_on(self.history[trial][-1].folder))
+            elif not self._finish_kept(job, judge):
+                self._run_to_an_end(job, began, work)
+            attempt, timeout = self.history[trial][-1], self._loaded.settings.scoring_timeout
+            result = scored(self._loaded.benchmark, job.case, attempt, timeout, judge)
+            if result != attempt.result:
+                attempt.save(result)
         if self._lists_results and not job.only_score:
             with self._lock:
                 append_line(self.folder.path / RESULTS_FILE, result_line(attempt))
@@ -116,15 +119,17 @@ class Run:
             or last.header.task_digest != case_digest(job.case, self.folder)
         ):
             return False
-        with self._placed(job) as (_, sandboxes):
+        with self._placed(job) as (_, sandboxes), working_on(last.folder):
             benchmark, models = self._loaded.benchmark, self._loaded.models
             return finish_kept(benchmark, models, job.case, last, sandboxes, judge)
 
-    def _run_to_an_end(self, job: Job, began: Callable[["Run", Attempt], None]) -> None:
+    def _run_to_an_end(
+        self, job: Job, began: Callable[["Run", Attempt], None], work: ExitStack
+    ) -> None:
         """One attempt, and another each time that the back end loses the machine under it."""
         while True:
             with self._placed(job) as (terms, sandboxes):
-                attempt = self._begin(job)
+                attempt = self._begin(job, work)
                 began(self, attempt)
                 attempts = self.history[job.case.task.id, job.epoch]
                 recorded = self._recorded(job, attempts)
@@ -164,12 +169,12 @@ class Run:
         named = {"run": self.folder.path.resolve(), "task": job.case.task.id, "epoch": job.epoch}
         return {f"sealrun.{name}": printable(str(value), 1000) for name, value in named.items()}
 
-    def _begin(self, job: Job) -> Attempt:
+    def _begin(self, job: Job, work: ExitStack) -> Attempt:
         id = job.case.task.id
         earlier = self.history.get((id, job.epoch), [])
         digest = case_digest(job.case, self.folder)
         header = next_header(id, job.epoch, digest, earlier, self.plan.request)
-        attempt = begin_attempt(self.folder.task_folder(id), header)
+        attempt = begin_attempt(self.folder.task_folder(id), header, work)
         with self._lock:
             self.history[id, job.epoch] = [*earlier, attempt]
         return attempt

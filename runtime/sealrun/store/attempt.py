@@ -1,7 +1,8 @@
 """tasks/ID/run_N: one attempt at one task and epoch. These folders are the run's truth."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +13,18 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from sealrun.core import quick_json
 from sealrun.core.errors import UserError
 from sealrun.core.scores import Verdict
-from sealrun.core.statuses import Cause, Status
+from sealrun.core.statuses import AWAITING_SCORE, Cause, Status
 from sealrun.core.usage import Usage
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.files import read_lines, write_json
 from sealrun.store.record import judge_bill, read_bill
+from sealrun_data.locks import is_locked, take_lock
 
 HEADER_FILE = "attempt.json"
 RESULT_FILE = "run.json"
-RUNNING = "running"
+WORK_LOCK_FILE = ".working"
+# These stand in the place of a status while a runner is not done with a trial.
+PENDING = RUNNING, SCORING, QUEUED = "running", "scoring", "queued"
 AGENT_ENDED = "agent_ended"  # The event before a sandbox is verified.
 # A runner that died is rarely the task's fault, so that counts for a tenth of a failure. One that
 # was told to stop counts for nothing.
@@ -115,6 +119,7 @@ class Attempt:
     number: int
     header: Header
     saved: Result | None = None  # None while it runs, and if its runner was killed.
+    is_under_way: bool = False  # When it was read, a runner was working on it.
 
     @property
     def result(self) -> Result:
@@ -132,8 +137,15 @@ class Attempt:
         return None
 
     def status_shown(self, run_is_live: bool) -> str:
-        """In a live run, an attempt with no result yet has not been stopped."""
-        return RUNNING if run_is_live and not self.saved else str(self.result.status)
+        if self.is_under_way and not self.result.status.is_final:
+            return SCORING if self.result.status is AWAITING_SCORE else RUNNING
+        if run_is_live and (not self.saved or self.saved.cause is Cause.NOT_SCORED_YET):
+            return QUEUED  # An earlier runner left it so.
+        return str(self.result.status)
+
+    def began(self) -> float | None:
+        """As `time.time()`."""
+        return next((event.get("time") for event in read_lines(self.folder / EVENTS_FILE)), None)
 
     @cached_property
     def _cut_short(self) -> Result:
@@ -148,7 +160,19 @@ class Attempt:
         return (self.folder / self.result.answer).read_bytes()
 
 
-def begin_attempt(task_folder: Path, header: Header) -> Attempt:
+@contextmanager
+def working_on(folder: Path) -> Iterator[None]:
+    """Tells readers that the attempt is under way. The kernel ends that if the runner dies."""
+    with (path := folder / WORK_LOCK_FILE).open("ab") as lock:
+        take_lock(lock, wait=True)  # A reader holds it for an instant.
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def begin_attempt(task_folder: Path, header: Header, work: ExitStack) -> Attempt:
+    """It is under way until `work` is closed."""
     task_folder.mkdir(parents=True, exist_ok=True)
     number = max(_attempt_numbers(task_folder), default=0)
     while True:  # Another epoch of this task may be taking a number too.
@@ -158,6 +182,7 @@ def begin_attempt(task_folder: Path, header: Header) -> Attempt:
             folder.mkdir()
         except FileExistsError:
             continue
+        work.enter_context(working_on(folder))
         write_json(folder / HEADER_FILE, header.model_dump())
         return Attempt(folder, number, header)
 
@@ -166,13 +191,23 @@ def read_attempts(task_folder: Path) -> list[Attempt]:
     attempts = []
     for number in sorted(_attempt_numbers(task_folder)):
         folder = task_folder / f"run_{number}"
-        if isinstance(result := _read(folder, RESULT_FILE, Result), Result):
-            if result.status is Status.SCORING_ERROR:  # A kill may have come while it was judged.
-                result = with_judge_bill(result, folder)
-            attempts.append(Attempt(folder, number, result, result))
-        elif header := _read(folder, HEADER_FILE, Header):
-            attempts.append(Attempt(folder, number, header))
+        attempt = _read_attempt(folder, number)
+        if attempt and not (attempt.saved and attempt.saved.status.is_final):
+            # Read again after the lock, as the work may have ended in between.
+            attempt.is_under_way = is_locked(folder / WORK_LOCK_FILE)
+            attempt = attempt if attempt.is_under_way else _read_attempt(folder, number)
+        if attempt:
+            attempts.append(attempt)
     return attempts
+
+
+def _read_attempt(folder: Path, number: int) -> Attempt | None:
+    if isinstance(result := _read(folder, RESULT_FILE, Result), Result):
+        if result.status is Status.SCORING_ERROR:  # A kill may have come while it was judged.
+            result = with_judge_bill(result, folder)
+        return Attempt(folder, number, result, result)
+    header = _read(folder, HEADER_FILE, Header)
+    return Attempt(folder, number, header) if header else None
 
 
 def _attempt_numbers(task_folder: Path) -> list[int]:

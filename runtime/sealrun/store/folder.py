@@ -21,7 +21,7 @@ from sealrun.core.text import folder_name
 from sealrun.store.attempt import Attempt, read_attempts
 from sealrun.store.files import TEMPORARY_FILES, write_json
 from sealrun.store.forks import Fork
-from sealrun_data.locks import take_lock
+from sealrun_data.locks import is_locked, take_lock
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "experiment.json"
@@ -180,11 +180,7 @@ class RunFolder:
                 path.unlink()
 
     def is_live(self) -> bool:
-        try:
-            with (self.path / LOCK_FILE).open("rb") as lock:
-                return not take_lock(lock, shared=True)
-        except OSError:
-            return False
+        return is_locked(self.path / LOCK_FILE)
 
 
 @contextmanager

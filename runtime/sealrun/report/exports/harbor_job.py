@@ -16,7 +16,7 @@ from sealrun.core.text import digest, folder_name, printable
 from sealrun.report.compare.conclusions import counted
 from sealrun.report.exports.atif import write_trajectory
 from sealrun.report.runs import StoredRun
-from sealrun.store.attempt import Attempt, Result
+from sealrun.store.attempt import PENDING, Attempt, Result
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.files import read_lines, write_json
 from sealrun.store.metrics import headline
@@ -42,7 +42,7 @@ def write_job(runs: Sequence[StoredRun], folder: Path, name: str) -> list[str]:
         _write_trial(run, attempt, folder, job_id, number)
         for number, run in enumerate(runs)
         for attempt in run.attempts
-        if attempt.saved or not run.is_live
+        if attempt.status_shown(run.is_live) not in PENDING
     ]
     planned = sum(run.metrics["counts"]["trials"] for run in runs)
     started = sum(len(run.attempts) for run in runs)

@@ -12,7 +12,7 @@ from sealrun.gateway.apis.form import MALFORMED
 from sealrun.report.runs import StoredRun
 from sealrun.report.viewer.content import MAX_TEXT_CHARACTERS, Pictures, read_inside, shown
 from sealrun.report.viewer.transcript import named, turns, usage_shown
-from sealrun.store.attempt import RUNNING, Attempt
+from sealrun.store.attempt import PENDING, QUEUED, RUNNING, SCORING, Attempt
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.files import read_lines
 from sealrun.store.record import CALLS_FILE, Call, read_calls
@@ -34,6 +34,8 @@ OUTCOMES = {
     **{str(s): "unscored" for s in Status if not s.is_final},
     "no reference": "none",
     RUNNING: "running",
+    SCORING: "running",
+    QUEUED: "waiting",
     "not started": "waiting",
 }
 
@@ -58,11 +60,11 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
     earlier = run.history[result.task_id, result.epoch][:-1]
     # The error of a scorer or of a task's tests may quote the reference too.
     is_scorers = result.status in (Status.SCORING_ERROR, Status.TASK_ERROR)
-    has_reason = attempt.saved and not (hide_references and is_scorers)
-    log = _end_of_log(attempt)
     outcome = outcome_of(run, attempt)
+    has_reason = attempt.saved and outcome not in PENDING and not (hide_references and is_scorers)
+    log = _end_of_log(attempt)
     seconds = result.seconds if attempt.saved else None
-    since = events[0].get("time") if events and outcome == RUNNING else None
+    since = attempt.began() if outcome == RUNNING and not attempt.saved else None
     page = {
         "outcome": outcome,
         "score": result.score,

@@ -29,7 +29,7 @@ def scored(
         changes["earlier_scorer"] = result.scorer_version
     if not result.status.has_answer:
         return result.model_copy(update=changes | {"score": 0.0 if has_reference else None})
-    changes |= {"status": Status.SUBMITTED, "reason": "", "score": None}
+    changes |= {"status": Status.SUBMITTED, "reason": "", "cause": None, "score": None}
     if not has_reference:
         return result.model_copy(update=changes)
     scoring = in_background(

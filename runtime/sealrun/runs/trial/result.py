@@ -5,7 +5,7 @@ from typing import Any
 
 from sealrun.benchmarks.base import AGENT, Case, Finished, TrialContext
 from sealrun.core.aliases import Json
-from sealrun.core.statuses import AWAITING_SCORE, Status
+from sealrun.core.statuses import AWAITING_SCORE, Cause, Status
 from sealrun.core.text import printable
 from sealrun.gateway.meter.meter import Meter
 from sealrun.runs.load import Loaded
@@ -36,7 +36,7 @@ def result_of(
         attempt.folder,
         AWAITING_SCORE if awaits_score else ending.status,
         reason="not scored yet" if awaits_score else printable(ending.reason, 2000),
-        cause=ending.cause,
+        cause=Cause.NOT_SCORED_YET if awaits_score else ending.cause,
         answer=left if awaits_score else None,
         draft=None if awaits_score else left,
         score=verdict.score if verdict else None,
