@@ -18,6 +18,7 @@ from sealrun.cli.commands import (
     listing,
     reporting,
     running,
+    search,
     shell,
     stored,
 )
@@ -61,6 +62,7 @@ app.command()(stored.merge)
 app.command()(evaluate.evaluate)
 app.command()(reporting.compare)
 app.command()(reporting.view)
+app.command()(search.search)
 app.command()(export.export)
 app.add_typer(data.app, name="data")
 app.add_typer(gsm_u.app, name="gsm-u")

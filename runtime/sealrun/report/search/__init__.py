@@ -1,0 +1,1 @@
+"""`runtime search`: finds text in stored trials."""
