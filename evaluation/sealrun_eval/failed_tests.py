@@ -72,7 +72,7 @@ def from_junit(text: str) -> Iterator[str]:
 
 
 def from_output(output: str) -> Iterator[str]:
-    lines = _COLOUR.sub("", output).splitlines()
+    lines = without_colour(output).splitlines()
     text = "\n".join(line[:MAX_LINE].rstrip() for line in lines)
     yield from _pytest(text)
     for name, place in _UNITTEST.findall(text):
@@ -86,6 +86,10 @@ def from_output(output: str) -> Iterator[str]:
     parents = {name.rpartition("/")[0] for name in names}
     yield from (name for name in names if name not in parents)
     yield from map("".join, _ONE_LINE.findall(text))
+
+
+def without_colour(output: str) -> str:
+    return _COLOUR.sub("", output)
 
 
 def _pytest(text: str) -> Iterable[str]:

@@ -40,7 +40,7 @@ def test_the_documented_keys_are_those_of_a_real_run(tmp_path):
     comparison = json.loads(runtime("compare", tmp_path / "a", tmp_path / "b", "--json").stdout)
     (board,) = comparison["leaderboards"]
     real = {
-        "Results": [*result, "episode"],  # Only a task with tools has one.
+        "Results": [*result, "episode", "failed_tests", "changed_files"],  # Only some tasks have.
         "Metrics": metrics,
         "Counts": metrics["counts"],
         "Totals": metrics["totals"],

@@ -52,6 +52,7 @@ class StoredRun:
         )
         self.model = str(self.shareable(self.settings.model.name))
         self.variant = ""  # What tells it from the other runs of its leaderboard, in brackets.
+        self.hides_references = False  # See hiding.py.
         self.data_name: str | None = None  # What tells its leaderboard from another of its subject.
 
     @property

@@ -12,6 +12,7 @@ from sealrun.core.scores import EpisodeResult, Verdict
 from sealrun.core.statuses import AWAITING_SCORE
 from sealrun.core.usage import Usage, total_usage
 from sealrun.store.attempt import RUNNING, Attempt, Result, is_capped
+from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS, changed_files, failed_tests
 from sealrun.store.folder import History, Manifest
 from sealrun_eval.intervals import mean_interval
 from sealrun_eval.passes import pass_rates
@@ -155,6 +156,8 @@ def result_line(attempt: Attempt, run_is_live: bool = False) -> Json:
     }
     if attempt.status_shown(run_is_live) == RUNNING:
         line |= {"status": RUNNING, "explanation": ""}
+    named = {FAILED_TESTS: failed_tests(attempt), CHANGED_FILES: changed_files(attempt)}
+    line |= {key: names for key, names in named.items() if names}
     return line | ({"episode": result.episode} if result.episode else {})
 
 

@@ -12,6 +12,7 @@ from sealrun.core.text import printable
 from sealrun.report.exports.atif import export_run
 from sealrun.report.exports.harbor_job import write_job
 from sealrun.report.exports.submission import write_submission
+from sealrun.report.hiding import without_references
 from sealrun.report.runs import read_runs
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,12 @@ def export_trajectories(paths: Sequence[Path], output: Path | None) -> list[Path
     return written
 
 
-def export_folder(kind: str, paths: Sequence[Path], output: Path | None) -> Path:
+def export_folder(
+    kind: str, paths: Sequence[Path], output: Path | None, hide_references: bool = False
+) -> Path:
     """`kind` is harbor or submission. Only the default folder inside a run is ever replaced."""
     runs, is_inside_run = read_runs(paths), not output and len(paths) == 1
+    runs = list(map(without_references, runs)) if hide_references else runs
     folder = output or (paths[0] / kind if is_inside_run else Path(kind))
     if not is_inside_run and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Remove it, or choose another --output.")

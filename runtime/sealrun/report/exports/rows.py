@@ -10,6 +10,7 @@ from sealrun.core.aliases import Json
 from sealrun.report.compare.formats import spreadsheet_cell
 from sealrun.report.runs import StoredRun, setting_text
 from sealrun.store.attempt import Attempt
+from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS
 from sealrun.store.metrics import result_line
 
 _COLUMNS = (
@@ -17,7 +18,7 @@ _COLUMNS = (
     *("metric", "task_id", "epoch", "has_reference", "status", "score", "format_failure"),
     *("turns", "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"),
     *("reasoning_tokens", "cost", "task_model_cost", "seconds", "wall_seconds", "attempts"),
-    *("extracted", "explanation", "notes", "attempt"),
+    *("extracted", "explanation", "notes", "attempt", FAILED_TESTS, CHANGED_FILES),
 )
 
 
@@ -26,7 +27,8 @@ def as_csv(runs: Sequence[StoredRun]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(spreadsheet_cell, columns))
-    writer.writerows(map(spreadsheet_cell, row) for row in rows)
+    flat = (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in rows)
+    writer.writerows(map(spreadsheet_cell, row) for row in flat)
     return text.getvalue()
 
 

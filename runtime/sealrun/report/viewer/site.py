@@ -23,6 +23,7 @@ from sealrun.report.compare.conclusions import caveats, methods, pair_notes
 from sealrun.report.compare.courses import course_text, saving
 from sealrun.report.runs import RunPaths, StoredRun, given_paths, read_groups
 from sealrun.report.viewer.content import Pictures, questions, shown
+from sealrun.report.viewer.failures import Failure, failure_of, grouped
 from sealrun.report.viewer.transcript import named
 from sealrun.report.viewer.trials import OUTCOMES, outcome_of, trial_page
 from sealrun.store.attempt import Attempt
@@ -71,6 +72,7 @@ class _TrialFile:
     stamp: object = None  # Of the attempt as it was when the file was written.
     revision: int = 0  # A checksum, by which a page knows that its copy is out of date.
     prompt: str = ""
+    failure: Failure | None = None
 
 
 def run_id(run: StoredRun) -> str:
@@ -157,6 +159,7 @@ class Site:
         """A task's `tags` has an index into `tag_sets` for each run, or None if it is not in it."""
         tasks: dict[str, Json] = {}
         tag_sets: dict[tuple[str, ...], int] = {}
+        failures: dict[str, Failure] = {}
         for column, run in enumerate(runs):
             for task in run.manifest.tasks:
                 if task.id not in tasks:
@@ -172,12 +175,15 @@ class Site:
                 name = f"{folder}/{task_shown['key']}-{result.epoch}"
                 file = self._trial_file(name, run, attempt, outcome)
                 prompts[result.task_id] = file.prompt
+                if file.failure:
+                    failures[name.removeprefix("trials/")] = file.failure
                 about = [file.revision, column, result.epoch, outcome, result.score]
                 task_shown["trials"].append(about)
             for id, question in questions(prompts).items():
                 known = filter(None, [tasks[id]["question"], question])
                 tasks[id]["question"] = min(known, key=len, default="")
-        return {"tasks": list(tasks.values()), "tag_sets": list(tag_sets)}
+        listed = {"tasks": list(tasks.values()), "tag_sets": list(tag_sets)}
+        return listed | {"failures": grouped(failures)}
 
     def _trial_file(self, name: str, run: StoredRun, attempt: Attempt, outcome: str) -> _TrialFile:
         file = self._trials.setdefault(name, _TrialFile())
@@ -188,6 +194,7 @@ class Site:
         if stamp != file.stamp:
             page = trial_page(run, attempt, self._pictures, self._hide_references)
             file.stamp, file.prompt = stamp, page["prompt"]
+            file.failure = failure_of(attempt.result, page, OUTCOMES[outcome])
             file.revision = self._write_data(name, page)
         return file
 

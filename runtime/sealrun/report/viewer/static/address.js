@@ -2,7 +2,7 @@
 // never by their place in this report.
 "use strict";
 
-const FILTER_NAMES = ["search", "show", "outcome", "tag", "systems", "page"];
+const FILTER_NAMES = ["search", "show", "outcome", "cause", "test", "tag", "systems", "page"];
 
 // The grid's filters travel in the address from view to view.
 const filtersIn = (state) => Object.fromEntries([...state].filter(([name, value]) => value && FILTER_NAMES.includes(name)));

@@ -7,6 +7,7 @@ function overviewView(report, board, state) {
     isPool ? card("Rollouts", null, h("p.conclusion", board.conclusion)) : leaderboard(board),
     board.decisions.map((decision) => raceCard(board, decision)),
     h("div.columns", !isPool && costChart(board), outcomeChart(board, report.outcomes)),
+    failuresCard(board),
     board.pairs.length > 0 && pairedDifferences(board),
     board.ran_with != null && ranWith(board),
     breakdownChart(board, state),

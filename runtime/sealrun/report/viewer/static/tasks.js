@@ -36,10 +36,12 @@ function matchingRows(board, chosen, state) {
   const hasOutcome = (task, system) => (outcome === "not started"
     ? trialsOf(task, system).length < board.systems[system].epochs
     : trialsOf(task, system).some((trial) => trial.outcome === outcome));
+  const isInGroups = inChosenGroups(board, state);
   return board.tasks
     .map((task) => ({ task, systems: chosen.filter((system) => matches(task, task.tags[system])) }))
     .filter(({ task, systems }) => systems.length
       && (!outcome || systems.some((system) => hasOutcome(task, system)))
+      && (!isInGroups || task.trials.some((trial) => systems.includes(trial.system) && isInGroups(trial)))
       && passes(meanScores(task, systems)));
 }
 
@@ -105,6 +107,7 @@ function filterControls(report, board, state, named) {
   return h("div.controls", h("label.grow", h("span", "Search"), search),
     filter("Show", "show", [...FILTERS].map(([value, [text]]) => [value, text]), FILTERS.has(state.get("show")) ? state.get("show") : ""),
     filter("Outcome", "outcome", any(Object.keys(report.outcomes).filter((outcome) => outcomes.has(outcome)), words)),
+    [...FAILURE_KINDS].map(([kind, title]) => filter(title, kind, any(failureGroups(board, kind).map(([name]) => name), String))),
     filter("Tag", "tag", any(distinct(board.tag_sets.flat()).sort(), String)),
     filter("Systems", "systems", systemOptions(board, named), named?.length ? systemIds(named) : undefined));
 }

@@ -89,6 +89,7 @@ function trialColumn(report, board, state, trial, page, sharedTags, side) {
   return h("div.trial", { "data-key": trial.id }, verdictCard(report, board, trial, page, sharedTags), h("div.story",
     h("h2.narrow-only.whose", systemLabel(board, trial.system), hasEpochs(board.systems[trial.system]) && `epoch ${trial.epoch}`),
     log && card("stderr.log", null, ["failed", "unscored"].includes(trial.kind) ? log : folded("What the harness printed", log)),
+    evidenceCards(trial, page),
     page.task_steps?.length > 0 && card("Steps", null, page.task_steps.map((step) => h("div.turn",
       h("h3", step.name),
       fields([["status", words(step.status)], ["score", step.score == null ? "unscored" : rounded(step.score)]]),
