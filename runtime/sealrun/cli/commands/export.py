@@ -40,10 +40,14 @@ def export(
         ),
     ] = Format.ATIF,
     min_score: MinScore = None,
+    hide_references: Annotated[
+        bool, typer.Option("--hide-references", help="Leave out whatever the scorer could quote.")
+    ] = False,
 ) -> None:
     """Write runs' trials for other tools, and print the paths written."""
     from sealrun.report.exports import places as exports
     from sealrun.report.exports import rows
+    from sealrun.report.hiding import without_references
     from sealrun.report.runs import given_paths, read_runs
 
     paths, output = given_paths(run), output and output.expanduser()
@@ -58,9 +62,10 @@ def export(
     elif format is Format.ATIF:
         written = exports.export_trajectories(paths, output)
     elif format in (Format.HARBOR, Format.SUBMISSION):
-        written = [exports.export_folder(format, paths, output)]
+        written = [exports.export_folder(format, paths, output, hide_references)]
     else:
-        text = (rows.as_csv if format is Format.CSV else rows.as_jsonl)(read_runs(paths))
+        runs = [without_references(each) if hide_references else each for each in read_runs(paths)]
+        text = (rows.as_csv if format is Format.CSV else rows.as_jsonl)(runs)
         if not output:
             return print(text, end="")
         written = [output / f"trials.{format}" if output.is_dir() else output]

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,10 +22,12 @@ from sealrun.core.text import printable
 from sealrun.report.compare.courses import terminal_lines
 from sealrun.report.compare.figures import Decision
 from sealrun.runs.report import EXIT_UNDER, Report, reaches, shortfall, unfinished
+from sealrun.store.evidence import FAILED_TESTS, PATCH_FILE, TESTS_OUTPUT, VERIFIER_FOLDER, some_of
 from sealrun.store.metrics import headline, other_metrics_shown
+from sealrun.store.steps import STEPS_FOLDER
 from sealrun.store.summaries import RunSummary
 
-MAX_ROWS = 20
+MAX_ROWS, MAX_EXPLAINED = 20, 5
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -173,6 +176,9 @@ def _show_run(run: RunSummary, with_trials: bool) -> None:
         lines["unanswered"] = f"{unanswered} calls were cut off; the provider may bill them too"
     if counts["format_failures"]:
         lines["format failures"] = f"{counts['format_failures']} (no answer could be read)"
+    if failed := Counter(name for line in run.results for name in line.get(FAILED_TESTS, ())):
+        counted = [f"{printable(name, 100)} ({count})" for name, count in failed.most_common()]
+        lines["failed tests"] = some_of(counted, MAX_EXPLAINED)
     for name, value in lines.items():
         say(f"  {name:<{max(map(len, lines))}}  {value}")
     for caveat in metrics["caveats"]:
@@ -186,7 +192,7 @@ def _spending(usage: Json) -> str:
 
 
 def _show_trials(folder: Path, results: Sequence[Json], epochs: int) -> None:
-    """Every trial of a small run; of a large one, the first that failed for outside reasons."""
+    """Every trial of a small run; of a large one, the first that are unscored or failed tests."""
 
     def name(line: Json) -> str:
         return printable(line["task_id"], 40) + (f" #{line['epoch']}" if epochs > 1 else "")
@@ -210,11 +216,15 @@ def _show_trials(folder: Path, results: Sequence[Json], epochs: int) -> None:
         explained = [line for line in results if line["score"] != 1]
     else:
         explained = [line for line in results if line["score"] is None]
+        explained += [line for line in results if FAILED_TESTS in line]
     explained = [line for line in explained if line["explanation"] and line["status"] != "stopped"]
-    for line in explained[:5]:
+    for line in explained[:MAX_EXPLAINED]:
         say(f"\n{name(line)}: {printable(line['explanation'], 1500)}")
         if line["score"] is None or line["status"] == Status.CRASHED:
             _show_logs(folder / line["attempt"])
+        _show_evidence(folder / line["attempt"])
+    if len(explained) > MAX_EXPLAINED:
+        say(f"\n{len(explained) - MAX_EXPLAINED:,} more are explained in the report.")
 
 
 def _show_logs(attempt: Path) -> None:
@@ -222,6 +232,13 @@ def _show_logs(attempt: Path) -> None:
     for log in (attempt / name for name in ("build.log", "stderr.log", "stdout.log")):
         if log.is_file() and log.stat().st_size:
             say(f"Log: {log.absolute()}")
+
+
+def _show_evidence(attempt: Path) -> None:
+    for title, name in (("Tests", f"{VERIFIER_FOLDER}/{TESTS_OUTPUT}"), ("Diff", PATCH_FILE)):
+        for path in (attempt / name, *sorted(attempt.glob(f"{STEPS_FOLDER}/*/{name}"))):
+            if path.is_file() and path.stat().st_size:
+                say(f"{title}: {path.absolute()}")
 
 
 def _show_replays(replays: Sequence[Json]) -> None:

@@ -15,9 +15,11 @@ from sealrun.core.statuses import Status
 from sealrun.core.text import digest, folder_name, printable
 from sealrun.report.compare.conclusions import counted
 from sealrun.report.exports.atif import write_trajectory
+from sealrun.report.hiding import is_solution
 from sealrun.report.runs import StoredRun
 from sealrun.store.attempt import PENDING, Attempt, Result
 from sealrun.store.events import EVENTS_FILE
+from sealrun.store.evidence import PATCH_FILE, VERIFIER_FOLDER
 from sealrun.store.files import read_lines, write_json
 from sealrun.store.metrics import headline
 from sealrun.store.steps import STEPS_FOLDER, StepResult, agents_usage, calls_by_step, step_results
@@ -135,7 +137,7 @@ def _write_trial(run: StoredRun, attempt: Attempt, job: Path, job_id: str, numbe
     write_json(folder / "config.json", config)
     write_json(folder / "result.json", trial)
     write_trajectory(run.manifest, attempt, folder / "agent" / "trajectory.json")
-    _write_evidence(attempt, trial, folder)
+    _write_evidence(run, attempt, trial, folder)
     return trial
 
 
@@ -166,11 +168,15 @@ def _span(start: float | None, end: float | None) -> Json | None:
     return {"started_at": first, "finished_at": last} if first else None
 
 
-def _write_evidence(attempt: Attempt, trial: Json, folder: Path) -> None:
+def _write_evidence(run: StoredRun, attempt: Attempt, trial: Json, folder: Path) -> None:
     result = attempt.result
-    # A task folder's trial has these, as Harbor's does.
-    for name in ("verifier", "artifacts", STEPS_FOLDER):
-        for file in (attempt.folder / name).rglob("*"):
+    # A task folder's trial has these, as Harbor's does, and its diff besides.
+    names = [] if run.hides_references and is_solution(run) else ["artifacts", "agent", PATCH_FILE]
+    names += [] if run.hides_references else [VERIFIER_FOLDER]
+    steps = list((attempt.folder / STEPS_FOLDER).glob("*"))
+    sources = [place / name for place in (attempt.folder, *steps) for name in names]
+    for source in (source for source in sources if source != attempt.folder / "agent"):
+        for file in (source, *source.rglob("*")):
             if file.is_file() and not file.is_symlink():
                 copy = folder / file.relative_to(attempt.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
