@@ -9,11 +9,14 @@ from sealrun.core.sequences import shared_length
 from sealrun.core.statuses import Status
 from sealrun.core.text import printable
 from sealrun.gateway.apis.form import MALFORMED
+from sealrun.report.hiding import is_solution, may_quote_reference
 from sealrun.report.runs import StoredRun
 from sealrun.report.viewer.content import MAX_TEXT_CHARACTERS, Pictures, read_inside, shown
+from sealrun.report.viewer.evidence import evidence_of
 from sealrun.report.viewer.transcript import named, turns, usage_shown
 from sealrun.store.attempt import PENDING, QUEUED, RUNNING, SCORING, Attempt
 from sealrun.store.events import EVENTS_FILE
+from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS
 from sealrun.store.files import read_lines
 from sealrun.store.record import CALLS_FILE, Call, read_calls
 from sealrun.store.steps import STEP_RESULTS, STEP_STARTED, step_results
@@ -58,11 +61,13 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
     result, verdict = attempt.result, attempt.result.verdict
     events = list(read_lines(attempt.folder / EVENTS_FILE))
     earlier = run.history[result.task_id, result.epoch][:-1]
-    # The error of a scorer or of a task's tests may quote the reference too.
-    is_scorers = result.status in (Status.SCORING_ERROR, Status.TASK_ERROR)
     outcome = outcome_of(run, attempt)
-    has_reason = attempt.saved and outcome not in PENDING and not (hide_references and is_scorers)
-    log = _end_of_log(attempt)
+    has_reason = (
+        attempt.saved
+        and outcome not in PENDING
+        and not (hide_references and may_quote_reference(run, result.status))
+    )
+    log = "" if hide_references and is_solution(run) else _end_of_log(attempt)
     seconds = result.seconds if attempt.saved else None
     since = attempt.began() if outcome == RUNNING and not attempt.saved else None
     page = {
@@ -96,6 +101,7 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
     except MALFORMED:
         page["turns"] = [{"inputs": [], "rewritten": [], "problem": f"{CALLS_FILE} is damaged."}]
     page["task_steps"] = _task_steps(run, attempt, events, hide_references)
+    page |= evidence_of(run, attempt, pictures, hide_references)
     return page if hide_references else page | _scorers_side(attempt, pictures)
 
 
@@ -154,6 +160,8 @@ def _scorers_side(attempt: Attempt, pictures: Pictures) -> Json:
     if step_results(attempt.result):
         del episode[STEP_RESULTS]
     details = verdict.other_scores | verdict.details if verdict else {}
+    if "tampering" in details:  # A task folder's, whose page has a card for each of these.
+        details = {k: v for k, v in details.items() if k not in (FAILED_TESTS, CHANGED_FILES)}
     return {
         "explanation": shown(verdict and verdict.explanation),
         "details": named(details) + named(episode),
