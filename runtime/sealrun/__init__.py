@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from sealrun.core.statuses import Status, TrialEnded
     from sealrun.report import Comparison, compare_runs, write_report
     from sealrun.runs.report import Report
+    from sealrun.runs.rollouts.future import Rollout
+    from sealrun.runs.rollouts.rollouts import Rollouts
     from sealrun.store.summaries import RunSummary
     from sealrun_agents.base import (
         Assignment,
@@ -44,6 +46,8 @@ __all__ = [
     "Prices",
     "Protocol",
     "Report",
+    "Rollout",
+    "Rollouts",
     "RunSettings",
     "RunSummary",
     "Services",
@@ -79,6 +83,7 @@ _HOMES = (
     "sealrun.core.settings.schema",
     "sealrun.api",
     "sealrun.report",
+    "sealrun.runs.rollouts.rollouts",
 )
 
 

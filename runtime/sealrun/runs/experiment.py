@@ -164,6 +164,7 @@ def plan_experiment(
         and len(experiment) == 1
         and (fork := folder.read_manifest().fork)
     ):
+        _require_same_use(folder.path, False, for_rollouts)
         loaded = load_stored(folder, as_a_fork(experiment[0], fork), backend)
         plan = plan_run(loaded, folder, request)
         plan.manifest.fork = with_changes(fork, loaded.settings, plan.manifest.identity)

@@ -76,7 +76,7 @@ def plan_run(
                 + "\nResume with the same ones, or start a new run with another --run-dir."
             )
     planned = [task.id for task in stored.tasks] if stored else []
-    ids = _selected(loaded, [*planned, *((stored and stored.settings.tasks) or ())], request)
+    ids = selected(loaded, [*planned, *((stored and stored.settings.tasks) or ())], request)
     if stored and all(
         getattr(loaded.settings, n) == getattr(stored.settings, n) for n in SELECTION
     ):
@@ -208,7 +208,9 @@ def plan_replay(loaded: Loaded, originals: Mapping[TrialKey, Attempt], source_na
     )
 
 
-def _selected(loaded: Loaded, planned: Sequence[str], request: RetryRequest) -> list[str]:
+def selected(
+    loaded: Loaded, planned: Sequence[str] = (), request: RetryRequest = NO_RETRIES
+) -> list[str]:
     settings, cases = loaded.settings, loaded.cases
     known = set(planned)
     for id in (*(settings.tasks or ()), *request.tasks):

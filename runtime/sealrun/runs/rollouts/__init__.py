@@ -1,0 +1,1 @@
+"""A warm pool that runs tasks as a trainer asks for them."""
