@@ -208,7 +208,14 @@ def test_keys_are_told_from_what_only_speaks_of_them(monkeypatch):
     plain += ["http://127.0.0.1:8000/v1", "https://me:${TOKEN}@host", "Bearer ${MY_TOKEN}"]
     assert [text for text in plain if keys.first_in(text.encode())] == []
     names = ["prod.env", "env.local", "id_rsa", "credentials.json", "openai_key.txt", "a.KEY"]
-    others = ["env.py", "keys.py", "monkey.txt", "tokenizer.json", "environment.yaml"]
+    others = [
+        "env.py",
+        "keys.py",
+        "monkey.txt",
+        "tokenizer.json",
+        "environment.yaml",
+        "first_pass.txt",
+    ]
     assert list(filter(is_key_file, names + others)) == names
 
 
@@ -252,7 +259,8 @@ def test_settings_cannot_name_code_that_came_with_the_run(class_run, tmp_path, m
     monkeypatch.chdir(tmp_path)
     (class_run / "agent/kept.json").unlink()
     inside = str(class_run / "agent/code/asker.py")
-    for path in (inside, "agent/asker.py", "/proc/self/cwd/agent/asker.py"):
+    beside = (f"{cwd}agent/asker.py" for cwd in ("", "/proc/self/cwd/", "/dev/fd/../cwd/"))
+    for path in (inside, *beside):
         for named in ({"harness_options": {"file": path}}, {"benchmark": path}):
             usual = {"harness_options": {}, "benchmark": "gsm8k"} | named
             edit_json(class_run / "experiment.json", lambda m, s=usual: m["settings"].update(s))

@@ -22,7 +22,7 @@ from types import ModuleType
 
 from sealrun.core.errors import UserError
 from sealrun.core.text import digest
-from sealrun_agents.folders import read_folder
+from sealrun_agents.folders import MAX_BYTES, read_folder
 
 PROMPT_ENDINGS = (".md", ".txt", ".j2", ".jinja", ".yaml", ".yml")
 
@@ -187,11 +187,15 @@ def files_of(path: Path) -> list[Path]:
     files = [path.parent / name for name in _code_of(path)]
     for module in [file for file in files if file.suffix.lower() == ".py"]:
         for node in ast.walk(ast.parse(module.read_bytes())):
-            files += (file for name in _names_in(node) if (file := module.parent / name).is_file())
+            files += filter(_can_be_kept, (module.parent / name for name in _names_in(node)))
             for folder in (module.parent / name for name in _folders_named_by(node)):
-                with suppress(ValueError):  # It is none, or is too large to be part of an agent.
+                with suppress(ValueError, OSError):  # It is none, or too large to be an agent's.
                     files += (folder / name for name in read_folder(folder))
     return list(dict.fromkeys(files))
+
+
+def _can_be_kept(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK) and path.stat().st_size <= MAX_BYTES
 
 
 def _names_in(node: ast.AST) -> list[str]:

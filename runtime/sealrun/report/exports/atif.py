@@ -67,7 +67,10 @@ def _trajectory(
     # A call that forces one tool, such as for a title, can come before the agent's first.
     main, *others = sorted(conversations.values(), key=lambda c: forces_a_tool(c.opening))
     settings, result = manifest.settings, attempt.result
-    id = f"{result.task_id}.{result.epoch}"
+    # Readers keep one trajectory of each id, so it must tell apart two runs of one task.
+    made = [(call.key, (call.ending or {}).get("time")) for call in calls]
+    mark = digest([manifest.created, manifest.fingerprint, made])[:12]
+    id = f"{result.task_id}.{result.epoch}.{mark}"
 
     def document(conversation: _Conversation, id: str) -> Json:
         agent = if_set(

@@ -63,7 +63,9 @@ def keep(
         parts["image"] = recipe.files
     contents = {f"{part}/{n}": c for part, files in parts.items() for n, c in files.items()}
     contents |= {PROMPT_FILE: extras.system_prompt.encode()} if extras.system_prompt else {}
-    found = {name: origins.get(content) for name, content in contents.items()} | code
+    found = {
+        name: origins.get(content) if content else None for name, content in contents.items()
+    } | code
     contents |= {name: origin.path.read_bytes() for name, origin in code.items()}
     if not (contents or index.entry):
         return None

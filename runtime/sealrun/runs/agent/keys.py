@@ -15,8 +15,8 @@ from sealrun_agents.program import DUMMY_KEY
 MIN_KEY_CHARS = 8  # A shorter value would be found where it is no key.
 HIDDEN = "***"
 
-_SECRET = r"(?:api)?keys?|token|secrets?|passw(?:or)?ds?|pass|credentials?|auth"
-_KEY_VARIABLE = re.compile(rf"(?:^|_)(?:{_SECRET})(?:_|$)|PASSWORD", re.I)
+_SECRET = r"(?:api)?keys?|token|secrets?|passw(?:or)?ds?|credentials?|auth"
+_KEY_VARIABLE = re.compile(rf"(?:^|_)(?:{_SECRET}|pass|pat)(?:_|$)|PASSWORD", re.I)
 _KEY_FILE = re.compile(
     r"\..*|.*\.(?:env|pem|key|p12|pfx|jks|keystore|ppk|kdbx|gpg)(?:\.(?:bak|old|local|txt)|~)?"
     r"|_?(?:env|dotenv|envrc|netrc|npmrc|pypirc|kubeconfig)(?:\.(?:local|dev|prod\w*|bak|txt))?"

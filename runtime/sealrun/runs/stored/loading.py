@@ -66,8 +66,9 @@ def _refuse_code_in(folder: RunFolder, settings: RunSettings) -> None:
         if not is_source(source):
             continue
         path = split_source(source)[0]
-        ways = [os.path.realpath(each) for each in path.parents]
-        is_fixed = os.path.isabs(source) and "/proc" not in ways  # Which has each process's cwd.
+        ways = (Path(os.path.realpath(each)) for each in path.parents)
+        # /proc has a link to each process's working folder.
+        is_fixed = os.path.isabs(source) and not any(way.is_relative_to("/proc") for way in ways)
         if not is_fixed or Path(os.path.realpath(path)).is_relative_to(run):
             raise UserError(
                 f"{folder.path} names code that may have come with it: {printable(source)}. It was "
