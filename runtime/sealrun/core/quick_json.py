@@ -8,12 +8,32 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from sealrun.core.aliases import Json
+from sealrun.core.series import Series, each
+
 
 def loads(text: str | bytes) -> Any:
     try:
         return from_json(text)
     except (ValueError, TypeError):
         return json.loads(text)
+
+
+def dumps_request(request: Json) -> bytes:
+    """As `dumps`. Of a Series, only the new items are encoded."""
+    pieces: list[bytes] = []
+    for name, value in request.items():
+        pieces += (b",", dumps(name), b":")
+        if isinstance(value, Series) and value:
+            items = each(_after_a_comma, value)
+            pieces += (b"[", items[0][1:], *items[1:], b"]")
+        else:
+            pieces.append(dumps(value))
+    return b"".join([b"{", *pieces[1:], b"}"])
+
+
+def _after_a_comma(item: object) -> bytes:
+    return b"," + dumps(item)
 
 
 def dumps(value: object) -> bytes:

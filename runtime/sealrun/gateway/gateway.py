@@ -16,6 +16,7 @@ from sealrun.gateway.apis.table import APIS
 from sealrun.gateway.meter.meter import AGENT, Meter, Overflow
 from sealrun.gateway.pictures import ATTACHED as ATTACHED
 from sealrun.gateway.pictures import with_pictures
+from sealrun.gateway.reader import Reader
 from sealrun.sandbox.session.connections import Connection, Serve
 
 BYTES_IN_FLIGHT = 48 << 20
@@ -48,10 +49,10 @@ class Gateway:
         self.task = task
         self.model = model
         self.fault: Exception | None = None  # Its own, since the latest reply from the model.
+        self.reader = Reader()
         self._pictures = pictures
         self._role = role
         self._reasoning = Reasoning()
-        self._checked = form.Checked()
         self._room = threading.Condition()
         self._bytes_held = 0
 
@@ -106,7 +107,7 @@ class Gateway:
         with form.reading(api.name):
             asked = api.served.to_chat(request)
             asked["messages"] = self._reasoning.restore(portable(asked["messages"]))
-            body, refused = form.upstream_request(asked, model, self._checked)
+            body, refused = form.upstream_request(asked, model)
         self._note_overrides(asked)
         reply = self.meter.send(body, refused, model, self._role, native)
         remembered = self._reasoning.remember(reply)

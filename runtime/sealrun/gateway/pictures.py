@@ -8,6 +8,7 @@ import base64
 from collections.abc import Sequence
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import like
 from sealrun.gateway.apis.api import Api
 
 ATTACHED = "(The pictures follow in the next message.)"
@@ -24,5 +25,5 @@ def with_pictures(api: Api, request: Json, pictures: Sequence[bytes]) -> Json:
         if is_users and ATTACHED in str(turn.get(layout.content)):
             parts = [api.served.picture_part(base64.b64encode(png).decode()) for png in pictures]
             shown = {"role": "user", layout.content: parts}
-            return request | {layout.turns: [*turns[:after], shown, *turns[after:]]}
+            return request | {layout.turns: like(turns, [*turns[:after], shown, *turns[after:]])}
     return request

@@ -66,7 +66,8 @@ class Handler(BaseHTTPRequestHandler):
     def _route_to_model(self, path: str, body: bytes) -> bool:
         for api in APIS.values():
             if (stated := api.served.read_path(path)) is not None:
-                self._answer(api, _parse(body) | stated)
+                repeated = (api.layout.turns, *api.layout.preamble)
+                self._answer(api, _found(self.gateway.reader.read(body, repeated)) | stated)
                 return True
             for pattern, answer in api.answered_here.items():
                 if pattern.fullmatch(path):
@@ -168,6 +169,10 @@ def _error(message: str, status: int = 400) -> Json:
 
 
 def _parse(body: bytes) -> Json:
-    if (value := form.json_object(body)) is None:
+    return _found(form.json_object(body))
+
+
+def _found(value: Json | None) -> Json:
+    if value is None:
         raise form.BadRequest("the body is not a JSON object")
     return value

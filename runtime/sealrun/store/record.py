@@ -3,9 +3,11 @@
 A request is stored as its difference from an earlier one, so the file grows with what is new.
 """
 
+import hashlib
 import json
 import re
 import threading
+from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -14,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sealrun.core.aliases import Json
-from sealrun.core.sequences import shared_length
+from sealrun.core.series import Fold, Memory, Series, folded
 from sealrun.core.text import digest
 from sealrun.core.usage import Usage, total_usage
 from sealrun.store.call_lines import ENDINGS, read_call_lines
@@ -27,6 +29,43 @@ JUDGE = "judge"  # The role of its calls, and the name of their folder.
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 
 
+class _Prefixes(Fold[Json]):
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self.digests: list[str] = []
+
+    def add(self, item: Json) -> None:
+        self.digests.append(digest([self.digests[-1] if self.digests else self._role, item]))
+
+
+class _Steady(Fold[Json]):
+    """`digest([role, text])`, where the text is the messages' JSON without what is volatile."""
+
+    def __init__(self, role: str, volatile: str) -> None:
+        self._volatile = re.compile(volatile)
+        self._hash = hashlib.sha256(f'[{json.dumps(role)}, "'.encode())
+        self._open, self._separator = "[", ""
+
+    def add(self, item: Json) -> None:
+        self._take(self._separator + json.dumps(item, sort_keys=True))
+        self._separator = ", "
+
+    def digest(self) -> str:
+        self._take("]")
+        self._hash.update(b'"]')
+        return self._hash.hexdigest()
+
+    def _take(self, more: str) -> None:
+        text, self._open = self._open + more, ""
+        steady = self._volatile.sub(self._leave_out, text)
+        self._hash.update(json.dumps(steady)[1:-1].encode())
+
+    def _leave_out(self, match: re.Match[str]) -> str:
+        if match.end() == match.endpos:  # It may run on into the next message.
+            self._open += match[0]
+        return ""
+
+
 class Request:
     """An upstream request, with a digest for each prefix of its messages."""
 
@@ -37,25 +76,23 @@ class Request:
         self.body = body
         self.role = role  # "agent", or the name of a task's own model, such as "oracle".
         self.fields: dict[str, str] = {}
-        self.prefixes: list[str] = []
+        messages = body["messages"]
         if previous and previous.role == role:
             self.fields = {
                 n: d
                 for n, d in previous.fields.items()
                 if previous.body[n] == body.get(n) and n in body
             }
-            same = shared_length(previous.body["messages"], body["messages"])
-            self.prefixes = previous.prefixes[:same]
         self.fields |= {
             n: digest(body[n]) for n in body if n != "messages" and n not in self.fields
         }
-        chain = self.prefixes[-1] if self.prefixes else role
-        for message in body["messages"][len(self.prefixes) :]:
-            self.prefixes.append(chain := digest([chain, message]))
+        if not isinstance(messages, Series):
+            messages = Series(messages, previous._memory if previous else None)
+        self._memory: Memory = messages.memory
+        self.prefixes = folded(_Prefixes, messages, role).digests
+        self._chain = self.prefixes[-1] if self.prefixes else role
         if volatile:
-            steady = re.sub("|".join(volatile), "", json.dumps(body["messages"], sort_keys=True))
-            chain = digest([role, steady])
-        self._chain = chain
+            self._chain = folded(_Steady, messages, role, "|".join(volatile)).digest()
         self.key = self._key()
 
     def with_limit(self, limit: int) -> "Request":
@@ -96,7 +133,7 @@ class CallWriter:
         """Stores a request, and returns its number."""
         with self._lock:
             number = len(self._fields)
-            keep = sum(prefix in self._call_with_prefix for prefix in request.prefixes)
+            keep = bisect(request.prefixes, False, key=lambda p: p not in self._call_with_prefix)
             base = self._call_with_prefix[request.prefixes[keep - 1]] if keep else None
             known = {} if base is None else self._fields[base]
             changed = [name for name, value in request.fields.items() if known.get(name) != value]

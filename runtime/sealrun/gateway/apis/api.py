@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import like
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.apis.turns import Stage
 
@@ -96,7 +97,8 @@ class Layout:
         return [self.user_turn(given)] if isinstance(given, str) else given
 
     def with_user_text(self, request: Json, text: str) -> Json:
-        return request | {self.turns: [*self.turns_of(request), self.user_turn(text)]}
+        turns = self.turns_of(request)
+        return request | {self.turns: like(turns, [*turns, self.user_turn(text)])}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from sealrun.core import quick_json
 from sealrun.core.aliases import Json
-from sealrun.core.sequences import shared_length
+from sealrun.core.series import Fold, each, folded, like
 from sealrun.core.settings.schema import OPENAI_URL, SAMPLING, ModelSettings
 from sealrun.gateway.apis.turns import parts_of
 
@@ -41,28 +41,14 @@ def reading(api: str) -> Iterator[None]:
         raise BadRequest(f"malformed {api} request ({error!r:.300})") from None
 
 
-class Checked:
-    """A trial's latest messages, as they came and as they may go. The next request repeats them."""
-
-    def __init__(self) -> None:
-        self._latest: tuple[list[Json], list[Json]] = [], []
-
-    def messages(self, given: list[Json], model: ModelSettings, refused: list[str]) -> list[Json]:
-        before, checked = self._latest
-        same = shared_length(before, given)
-        checked = checked[:same] + [_message(each, model, refused) for each in given[same:]]
-        self._latest = given, checked
-        return checked
-
-
-def upstream_request(
-    request: Json, model: ModelSettings, checked: Checked | None = None
-) -> tuple[Json, list[str]]:
+def upstream_request(request: Json, model: ModelSettings) -> tuple[Json, list[str]]:
     """The request as the provider gets it, and a list of what was refused."""
     refused = [f"the field {name}" for name in REMOTE_FIELDS if name in request]
     try:
-        messages = (checked or Checked()).messages(list(request["messages"]), model, refused)
-        tools = []
+        given = request["messages"]
+        checked = folded(_Checked, given if isinstance(given, list) else list(given), model.images)
+        messages, tools = like(given, checked.messages), like(request.get("tools"), ())
+        refused += checked.refused
         for tool in request.get("tools") or ():
             if tool["type"] == "function":
                 tools.append({"type": "function", "function": dict(tool["function"])})
@@ -112,28 +98,35 @@ def overridden(request: Json, model: ModelSettings) -> Iterator[str]:
             yield f"the run's {name} {ours} was sent, not the harness's {json.dumps(theirs):.60}"
 
 
-def _message(original: Json, model: ModelSettings, refused: list[str]) -> Json:
-    message = {name: original[name] for name in MESSAGE_FIELDS if name in original}
-    if not isinstance(message["role"], str):
-        raise TypeError("role")
-    if (content := message.get("content")) is not None and not isinstance(content, str):
-        message["content"] = [_part(part, model, refused) for part in content]
-    if calls := message.pop("tool_calls", None):
-        message["tool_calls"] = [_mended(call) for call in calls]
-    return message
+class _Checked(Fold[Json]):
+    """Messages as they may go."""
 
+    def __init__(self, takes_images: bool) -> None:
+        self._takes_images = takes_images
+        self.messages: list[Json] = []
+        self.refused: list[str] = []
 
-def _part(part: Json, model: ModelSettings, refused: list[str]) -> Json:
-    if part["type"] == "text":
-        return {"type": "text", "text": str(part["text"])}
-    image = part.get("image_url")
-    url = image.get("url") if isinstance(image, dict) else image
-    if part["type"] != "image_url" or not str(url).startswith("data:image/"):
-        refused.append(f"the remote or unknown content {part['type']}")
-        return {"type": "text", "text": REMOVED}
-    if not model.images:
-        return {"type": "text", "text": CANNOT_SEE}
-    return {"type": "image_url", "image_url": {"url": url}}
+    def add(self, item: Json) -> None:
+        message = {name: item[name] for name in MESSAGE_FIELDS if name in item}
+        if not isinstance(message["role"], str):
+            raise TypeError("role")
+        if (content := message.get("content")) is not None and not isinstance(content, str):
+            message["content"] = list(map(self._part, content))
+        if calls := message.pop("tool_calls", None):
+            message["tool_calls"] = [_mended(call) for call in calls]
+        self.messages.append(message)
+
+    def _part(self, part: Json) -> Json:
+        if part["type"] == "text":
+            return {"type": "text", "text": str(part["text"])}
+        image = part.get("image_url")
+        url = image.get("url") if isinstance(image, dict) else image
+        if part["type"] != "image_url" or not str(url).startswith("data:image/"):
+            self.refused.append(f"the remote or unknown content {part['type']}")
+            return {"type": "text", "text": REMOVED}
+        if not self._takes_images:
+            return {"type": "text", "text": CANNOT_SEE}
+        return {"type": "image_url", "image_url": {"url": url}}
 
 
 def json_object(text: str | bytes) -> Json | None:
@@ -168,22 +161,29 @@ def _fitted(limit: int, model: ModelSettings, messages: list[Json], tools: list[
 
 def prompt_size(messages: list[Json], tools: list[Json]) -> int:
     """In bytes of text, with a fixed amount for each image."""
-    size = len(json.dumps(tools))
-    for message in messages:
-        size += len(json.dumps({k: v for k, v in message.items() if k != "content"}))
-        for part in parts_of(message):
-            size += len(part["text"].encode(errors="replace")) if "text" in part else 5000
+    return (sum(each(_tool_size, tools)) or len("[]")) + sum(each(_message_size, messages))
+
+
+def _tool_size(tool: Json) -> int:
+    return len(json.dumps([tool]))
+
+
+def _message_size(message: Json) -> int:
+    size = len(json.dumps({k: v for k, v in message.items() if k != "content"}))
+    for part in parts_of(message):
+        size += len(part["text"].encode(errors="replace")) if "text" in part else 5000
     return size
 
 
 def without_images(messages: list[Json]) -> list[Json]:
     """As plain text, since a text-only server may refuse a list of parts too."""
-    return [
-        message | {"content": "\n\n".join(part.get("text", CANNOT_SEE) for part in parts)}
-        if isinstance(parts := message.get("content"), list)
-        else message
-        for message in messages
-    ]
+    return each(_as_text, messages)
+
+
+def _as_text(message: Json) -> Json:
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return message | {"content": "\n\n".join(part.get("text", CANNOT_SEE) for part in parts)}
 
 
 def cut_at_stop(response: Json, stops: list[str]) -> Json:

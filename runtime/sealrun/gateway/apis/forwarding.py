@@ -38,7 +38,8 @@ class Forwarded:
     def body(self, model: ModelSettings, limit: int | None) -> Json:
         request = self._native.request
         unwanted = [name for name in SAMPLING if name in model.drop_fields]
-        body = self._filter.body(request, model.model_copy(update=dict.fromkeys(unwanted)), limit)
+        model = model.model_copy(update=dict.fromkeys(unwanted)) if unwanted else model
+        body = self._filter.body(request, model, limit)
         for path in (path for name in unwanted for path in self.api.layout.paths_of(name)):
             body = replaced(body, path, None)
         if not body["tools"] and request.get("tools") != []:

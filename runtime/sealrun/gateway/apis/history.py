@@ -3,6 +3,7 @@
 import threading
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import Fold, folded, like
 from sealrun.core.text import digest
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -42,39 +43,44 @@ def layout_of(message: Json) -> list[Json]:
 
 def portable(messages: list[Json]) -> list[Json]:
     """One leading system message, each call's results right after it, and no image in a result."""
-    done: list[Json] = []
-    held: list[Json] = []
-    awaited = 0
-    for original in messages:
-        message = _with_plain_text(original)
-        role, last = message["role"], done[-1] if done else {}
+    mended = folded(_Portable, messages)
+    return like(messages, mended.done + mended.held)
+
+
+class _Portable(Fold[Json]):
+    def __init__(self) -> None:
+        self.done: list[Json] = []
+        self.held: list[Json] = []  # Until every call has its result.
+        self._awaited = 0
+
+    def add(self, item: Json) -> None:
+        message = _with_plain_text(item)
+        role, last = message["role"], self.done[-1] if self.done else {}
         if role in ("system", "developer"):
             leading = last.get("role", "system") == "system"
             message = message | {"role": (role := "system" if leading else "user")}
         if role == "assistant":
             if not (message.get("content") or message.get("tool_calls")):
-                continue
-            awaited = len(message.get("tool_calls") or ()) + (
-                awaited if role == last.get("role") else 0
+                return
+            self._awaited = len(message.get("tool_calls") or ()) + (
+                self._awaited if role == last.get("role") else 0
             )
         if role == "tool":
-            awaited -= 1
+            self._awaited -= 1
             if isinstance(parts := message.get("content"), list):
-                texts = [
-                    part if part["type"] == "text" else text_part(IMAGE_FOLLOWS) for part in parts
-                ]
-                held.append({"role": "user", "content": [p for p in parts if p["type"] != "text"]})
+                texts = [p if p["type"] == "text" else text_part(IMAGE_FOLLOWS) for p in parts]
+                images = [part for part in parts if part["type"] != "text"]
+                self.held.append({"role": "user", "content": images})
                 message = _with_plain_text(message | {"content": texts})
-        if role == "user" and awaited > 0:
-            held.append(message)
+        if role == "user" and self._awaited > 0:
+            self.held.append(message)
         elif role in ("system", "assistant") and last.get("role") == role:
-            done[-1] = _joined(last, message)
+            self.done[-1] = _joined(last, message)
         else:
-            done.append(message)
-        if awaited <= 0:
-            done += held
-            held = []
-    return done + held
+            self.done.append(message)
+        if self._awaited <= 0:
+            self.done += self.held
+            self.held = []
 
 
 def _with_plain_text(message: Json) -> Json:
@@ -105,6 +111,8 @@ class Reasoning:
         self._lock = threading.Lock()
         self._by_call: dict[str, tuple[Json, Json]] = {}  # The message's fields, and the call's.
         self._by_text: list[tuple[str, Json]] = []
+        self._unknown_ids: set[int] = set()  # By their hashes.
+        self._late_ids = 0  # Of those, how many a reply then had. Each changes an earlier turn.
 
     def remember(self, response: Json) -> Json:
         """Returns the response with ids that this trial has not seen: some servers reuse them."""
@@ -117,6 +125,7 @@ class Reasoning:
                 id = call["id"]
                 while id in self._by_call:
                     id += f"_{len(self._by_call)}"
+                self._late_ids += hash(id) in self._unknown_ids
                 self._by_call[id] = fields, {k: v for k, v in call.items() if k == "extra_content"}
                 calls.append(call | {"id": id})
         if not calls:
@@ -126,24 +135,34 @@ class Reasoning:
         return response | {"choices": [choice | {"message": message | {"tool_calls": calls}}]}
 
     def restore(self, messages: list[Json]) -> list[Json]:
-        restored, unused = [], list(self._by_text)  # Two turns may say the same.
-        for message in messages:
-            if message.get("tool_calls"):
-                message = self._restored(message)
-            elif unused and message["role"] == "assistant":
-                text = str(message.get("content")).lstrip()
-                if turn := next((turn for turn in unused if text.startswith(turn[0])), None):
-                    unused.remove(turn)
-                    message = message | turn[1]
-            restored.append(message)
-        return restored
+        restored = folded(_Restored, messages, self, tuple(self._by_text), self._late_ids)
+        return like(messages, restored.messages)
 
-    def _restored(self, message: Json) -> Json:
+    def with_calls_restored(self, message: Json) -> Json:
         fields: Json = {}
         calls = []
         for call in message["tool_calls"]:
-            fields, own = self._by_call.get(call.get("id"), (fields, {}))
+            if (id := call.get("id")) not in self._by_call:
+                self._unknown_ids.add(hash(id))
+            fields, own = self._by_call.get(id, (fields, {}))
             calls.append(call | own)
         if fields:  # The harness may have sent its own copy under another name.
             message = {name: v for name, v in message.items() if name not in REASONING_FIELDS}
         return message | fields | {"tool_calls": calls}
+
+
+class _Restored(Fold[Json]):
+    def __init__(self, reasoning: Reasoning, by_text: tuple[tuple[str, Json], ...], _: int) -> None:
+        self._reasoning = reasoning
+        self._unused = list(by_text)  # Two turns may say the same.
+        self.messages: list[Json] = []
+
+    def add(self, item: Json) -> None:
+        if item.get("tool_calls"):
+            item = self._reasoning.with_calls_restored(item)
+        elif self._unused and item["role"] == "assistant":
+            text = str(item.get("content")).lstrip()
+            if turn := next((turn for turn in self._unused if text.startswith(turn[0])), None):
+                self._unused.remove(turn)
+                item = item | turn[1]
+        self.messages.append(item)

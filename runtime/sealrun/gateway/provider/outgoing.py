@@ -1,6 +1,7 @@
 """One try as it goes to the provider: the record's request, in a shape and on a wire."""
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each
 from sealrun.gateway.apis import form
 from sealrun.gateway.provider import easing, thoughts, token_ids
 from sealrun.gateway.provider.easing import Step
@@ -117,12 +118,7 @@ class Outgoing:
         return ours | {p.path: left for p in self.parts if (left := p.steps_after(shape.steps))}
 
     def has_images(self) -> bool:
-        return any(
-            part["type"] == "image_url"
-            for message in self.conversation
-            if isinstance(message.get("content"), list)
-            for part in message["content"]
-        )
+        return any(each(_has_image, self.conversation))
 
     def reply_to_chat(self, reply: Json) -> Json:
         about: Json = {name: reply[name] for name in ("id", "model", "usage") if name in reply}
@@ -132,3 +128,8 @@ class Outgoing:
         if "stop" in self._dropped and (stop := self._recorded.get("stop")):
             return form.cut_at_stop(response, [stop] if isinstance(stop, str) else stop)
         return response
+
+
+def _has_image(message: Json) -> bool:
+    parts = message.get("content")
+    return isinstance(parts, list) and any(part["type"] == "image_url" for part in parts)

@@ -152,7 +152,7 @@ class Provider:
         bounds = Bounds(watcher, model.request_timeout, patience, size)
         thought = patience if patience < math.inf else UNTIMED_THOUGHT_SECONDS
         stream = Stream(wire, bounds, min(model.silence_timeout, patience), thought, caller.hear)
-        body = quick_json.dumps(outgoing.body)
+        body = quick_json.dumps_request(outgoing.body)
         try:
             url = wire.url(model)
             with (

@@ -8,6 +8,7 @@ import re
 from collections.abc import Set
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.text import digest
 from sealrun.gateway.apis.api import Layout
 
@@ -23,9 +24,10 @@ class Thoughts:
 
     def _keys(self) -> dict[int, str]:
         """By the turn's place. A side call's refusal says nothing of the main conversation."""
-        opening = digest([self._body.get(name) for name in self._layout.preamble])
-        found = {place: self._layout.thinking_in(turn) for place, turn in enumerate(self._turns)}
-        return {place: digest([opening, place, own])[:16] for place, own in found.items() if own}
+        preamble = [self._body.get(name) for name in self._layout.preamble]
+        opening = digest([each(digest, p) if isinstance(p, list) else p for p in preamble])[:16]
+        found = enumerate(each(_thought, self._turns, self._layout))
+        return {place: f"{opening} {place} {own}" for place, own in found if own}
 
     def any_left(self) -> bool:
         return any(
@@ -35,7 +37,8 @@ class Thoughts:
     def body(self) -> Json:
         if not self._dropped:
             return self._body
-        return self._body | {self._layout.turns: [turn for _, turn in self._kept()]}
+        turns = like(self._turns, (turn for _, turn in self._kept()))
+        return self._body | {self._layout.turns: turns}
 
     def _kept(self) -> list[tuple[int, Json]]:
         turns = enumerate(self._turns)
@@ -53,3 +56,7 @@ class Thoughts:
         if named and int(named[1]) < len(places):
             first = min(first, places[int(named[1])])
         return {key for place, key in left.items() if place >= first}
+
+
+def _thought(turn: Json, layout: Layout) -> str | None:
+    return digest(own)[:16] if (own := layout.thinking_in(turn)) else None

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.core.usage import Usage
 from sealrun.gateway.apis.history import REASONING_FIELDS
@@ -52,7 +53,7 @@ class PromptCounts:
         added = messages[known:]
         growth = sum(map(_size, _texts(added, None if known else request.body.get("tools"))))
         # A new user turn may rightly take earlier reasoning out of the prompt.
-        if any(m["role"] == "user" for m in added) and any(map(_reasons, messages[:known])):
+        if any(m["role"] == "user" for m in added) and any(each(_reasons, messages)[:known]):
             least = 0
         size, least = size + growth, least + growth / 2
         self._seen[request.prefixes[-1], tools] = size, max(least, tokens)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.apis.chat.tool_calls import ToolCalls
 from sealrun.gateway.apis.history import REASONING_FIELDS, layout_of
@@ -22,14 +23,14 @@ def url(model: ModelSettings) -> str:
 
 
 def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json:
-    messages = [
-        without_thinking(m)  # Another wire's is unreadable.
-        if "reasoning_details" in m and layout_of(m)
-        else m
-        for m in asked["messages"]
-    ]
+    messages = each(_readable, asked["messages"])
     usage = {"stream_options": {"include_usage": True}} if asked.get("stream") else {}
     return _cache_fields(model) | usage | asked | {"messages": messages}
+
+
+def _readable(message: Json) -> Json:
+    """Another wire's reasoning is not."""
+    return without_thinking(message) if layout_of(message) else message
 
 
 def without_thinking(turn: Json) -> Json:

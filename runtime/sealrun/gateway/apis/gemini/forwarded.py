@@ -1,6 +1,7 @@
 """What goes on of a Gemini request."""
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.apis.form import CANNOT_SEE, REMOVED
 from sealrun.gateway.apis.gemini.served import fields_of
@@ -27,7 +28,7 @@ def body(request: Json, model: ModelSettings, limit: int | None) -> Json:
     groups = (picked(fields_of(g), ("functionDeclarations",)) for g in request.get("tools", ()))
     system = request.get("systemInstruction")
     return picked(request, ("safetySettings",)) | {
-        "contents": [_turn(turn, model) for turn in request["contents"]],
+        "contents": each(_turn, request["contents"], model),
         "systemInstruction": system and _turn(system, model),
         "tools": list(filter(None, groups)),
         "toolConfig": picked(fields_of(request.get("toolConfig")), ("functionCallingConfig",))

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import Fold, each, folded, like
 from sealrun.core.text import digest
 from sealrun.gateway.apis.effort import effort_of_budget
 from sealrun.gateway.apis.events import unnamed_event
@@ -62,16 +63,17 @@ def to_chat(request: Json) -> Json:
     request = fields_of(request)
     config = fields_of(request.get("generationConfig"))
     system = [_part(fields_of(p)) for p in request.get("systemInstruction", {}).get("parts", ())]
+    opening = [{"role": "system", "content": system}] if system else []
+    turns, groups = request["contents"], each(_tools, request.get("tools", ()))
     chat: Json = {
-        "messages": [{"role": "system", "content": system}] if system else [],
-        "tools": [tool for group in request.get("tools", ()) for tool in _tools(group)],
+        "messages": like(turns, opening + folded(_Conversation, turns).messages),
+        "tools": like(groups, chain.from_iterable(groups)),
         "stop": config.get("stopSequences") or None,
     }
     chat |= {ours: config.get(its) for ours, its in _SETTINGS.items()}
     thinking = fields_of(config.get("thinkingConfig"))
     level = thinking.get("thinkingLevel", "").lower()
     chat["reasoning_effort"] = level or effort_of_budget(thinking.get("thinkingBudget"))
-    chat["messages"] += _messages(request["contents"])
     calling = fields_of(fields_of(request.get("toolConfig")).get("functionCallingConfig"))
     chat["tool_choice"] = _CHOICES.get(calling.get("mode", "").upper())
     if chat["tool_choice"] == "required" and len(calling.get("allowedFunctionNames", ())) == 1:
@@ -92,14 +94,14 @@ def count_tokens(request: Json) -> Json:
         return {"totalTokens": prompt_size(asked["messages"], asked["tools"]) // 4}
 
 
-def _tools(group: Json) -> Iterator[Json]:
-    group = fields_of(group)
+def _tools(group: Json) -> list[Json]:
+    group, tools = fields_of(group), []
     for declared in map(fields_of, group.pop("functionDeclarations", ())):
         shape = declared.get("parametersJsonSchema") or _schema(declared.get("parameters"))
         function = {"name": declared["name"], "description": declared.get("description", "")}
         function["parameters"] = shape or {"type": "object", "properties": {}}
-        yield {"type": "function", "function": function}
-    yield from ({"type": kind} for kind in group)
+        tools.append({"type": "function", "function": function})
+    return tools + [{"type": kind} for kind in group]
 
 
 def _schema(shape: Json | None) -> Json:
@@ -121,12 +123,18 @@ def _schema(shape: Json | None) -> Json:
     return schema
 
 
-def _messages(contents: list[Json]) -> Iterator[Json]:
-    awaited: dict[str, str] = {}  # The names of calls, by id. Ids are optional on the wire.
-    for number, turn in enumerate(contents):
+class _Conversation(Fold[Json]):
+    def __init__(self) -> None:
+        self.messages: list[Json] = []
+        self._awaited: dict[str, str] = {}  # Names of calls, by id. Ids are optional on the wire.
+        self._turns = 0
+
+    def add(self, item: Json) -> None:
+        awaited, number = self._awaited, self._turns
+        self._turns += 1
         parts: list[Json] = []
         calls: list[Json] = []
-        for part in map(fields_of, turn["parts"]):
+        for part in map(fields_of, item["parts"]):
             if call := part.get("functionCall"):
                 id = call.get("id") or f"call_{number}_{len(calls)}"
                 awaited[id] = call["name"]
@@ -138,12 +146,12 @@ def _messages(contents: list[Json]) -> Iterator[Json]:
                 del awaited[id]
                 content = [text_part(_result_text(result.get("response")))]
                 content += [_part(fields_of(inner)) for inner in result.get("parts") or ()]
-                yield {"role": "tool", "tool_call_id": id, "content": content}
+                self.messages.append({"role": "tool", "tool_call_id": id, "content": content})
             elif not part.get("thought") and part.keys() - {"thoughtSignature"}:
                 parts.append(_part(part))  # history.Reasoning restores the thoughts.
         if parts or calls:
-            role = "assistant" if turn.get("role") == "model" else "user"
-            yield {"role": role, "content": parts or None, "tool_calls": calls}
+            role = "assistant" if item.get("role") == "model" else "user"
+            self.messages.append({"role": role, "content": parts or None, "tool_calls": calls})
 
 
 def _result_text(response: Any) -> str:

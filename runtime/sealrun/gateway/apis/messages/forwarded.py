@@ -1,6 +1,7 @@
 """What goes on of a Messages request."""
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.settings.schema import DEFAULT_OUTPUT_TOKENS, ModelSettings
 from sealrun.gateway.apis.form import CANNOT_SEE, REMOVED
 from sealrun.gateway.apis.messages import served as messages
@@ -19,18 +20,18 @@ _OUTPUT = ("effort", "format", "task_budget")
 
 
 def body(request: Json, model: ModelSettings, limit: int | None) -> Json:
-    tools = list(filter(messages.is_own_tool, request.get("tools") or ()))
+    tools = like(request.get("tools"), filter(messages.is_own_tool, request.get("tools") or ()))
     sent = picked(request, _FIELDS) | if_set(temperature=model.temperature, top_p=model.top_p)
     if model.reasoning_effort and sent.get("thinking", {}).get("type", "disabled") == "disabled":
         sent["thinking"] = {"type": "adaptive"}
     # The other kind of edit has the server write a summary, at a cost that `usage` leaves out.
     edits = (request.get("context_management") or {}).get("edits") or ()
     edits = [edit for edit in edits if edit["type"].startswith("clear_")]
-    turns = (_turn(turn, model) for turn in request["messages"])
+    turns = each(_turn, request["messages"], model)
     return sent | {
         "model": model.name,
         "system": _content(request.get("system") or "", model) or None,
-        "messages": [turn for turn in turns if turn["content"] or turn["role"] != "assistant"],
+        "messages": like(turns, filter(None, turns)),
         "tools": tools,
         "tool_choice": sent.get("tool_choice") if tools else None,
         "output_config": _output(request, model) or None,
@@ -44,8 +45,10 @@ def _output(holder: Json, model: ModelSettings) -> Json:
     return picked(holder.get("output_config"), _OUTPUT) | if_set(effort=model.reasoning_effort)
 
 
-def _turn(turn: Json, model: ModelSettings) -> Json:
+def _turn(turn: Json, model: ModelSettings) -> Json | None:
     own = {"role": turn["role"], "content": _content(turn["content"], model)}
+    if own["role"] == "assistant" and not own["content"]:
+        return None
     own |= picked(turn, ("clear_at",))
     return own | if_set(output_config=turn.get("output_config") and _output(turn, model))
 

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.text import digest
 from sealrun.gateway.apis.effort import effort_of_budget
 from sealrun.gateway.apis.events import named_event
@@ -37,9 +39,11 @@ def picture_part(png_in_base64: str) -> Json:
 def to_chat(request: Json) -> Json:
     """Tools and content that chat has no form for keep their type, and are refused later."""
     system = [{"role": "system", "content": text} for text in [request.get("system")] if text]
+    turns, tools = like(request["messages"], system + request["messages"]), request.get("tools")
+    added = chain.from_iterable(each(_added_tools, request["messages"]))
     chat: Json = {
-        "messages": [m for turn in system + request["messages"] for m in _messages(turn)],
-        "tools": [_tool(tool) for tool in (*(request.get("tools") or ()), *_added_tools(request))],
+        "messages": like(turns, chain.from_iterable(each(_messages, turns))),
+        "tools": each(_tool, like(tools, [*(tools or ()), *added])),
         "stop": request.get("stop_sequences") or None,
         "reasoning_effort": _effort(request),
     }
@@ -71,11 +75,12 @@ def tool_named_in(block: Json) -> str | None:
     return str(tool["definition"]["name"]) if is_defined else None
 
 
-def _added_tools(request: Json) -> Iterator[Json]:
-    for turn in request["messages"]:
-        for block in _blocks(turn["content"]) if turn["role"] == "system" else ():
-            if block["type"] == "tool_addition" and "definition" in block["tool"]:
-                yield block["tool"]["definition"]
+def _added_tools(turn: Json) -> list[Json]:
+    return [
+        block["tool"]["definition"]
+        for block in (_blocks(turn["content"]) if turn["role"] == "system" else ())
+        if block["type"] == "tool_addition" and "definition" in block["tool"]
+    ]
 
 
 def is_own_tool(tool: Json) -> bool:
@@ -93,19 +98,22 @@ def _blocks(content: str | list[Json] | None) -> list[Json]:
     return [text_part(content)] if isinstance(content, str) else content or []
 
 
-def _messages(turn: Json) -> Iterator[Json]:
+def _messages(turn: Json) -> list[Json]:
+    messages: list[Json] = []
     parts, calls = [], []
     for block in _blocks(turn["content"]):
         if block["type"] == "tool_result":
             content = [_part(inner) for inner in _blocks(block.get("content"))]
-            yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
+            result = {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
+            messages.append(result)
         elif block["type"] == "tool_use":
             arguments = json.dumps(block["input"], ensure_ascii=False)
             calls.append(function_call(block["id"], block["name"], arguments))
         elif block["type"] not in THOUGHTS:  # history.Reasoning restores the original.
             parts.append(_part(block))
     if parts or calls:
-        yield {"role": turn["role"], "content": parts or None, "tool_calls": calls}
+        messages.append({"role": turn["role"], "content": parts or None, "tool_calls": calls})
+    return messages
 
 
 def _part(block: Json) -> Json:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from sealrun.core import quick_json
 from sealrun.core.aliases import Json
+from sealrun.core.series import Fold, each, folded, like
 from sealrun.core.settings.schema import DEFAULT_OUTPUT_TOKENS, ModelSettings
 from sealrun.gateway.apis.history import CALL_SLOT, TEXT_SLOT, function_call
 from sealrun.gateway.apis.turns import BROKEN_OFF, Stage, chat_reply, in_order, parts_of
@@ -29,12 +30,13 @@ def url(model: ModelSettings) -> str:
 
 def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json:
     rest = dict(asked)
-    system, turns = _conversation(rest.pop("messages"))
+    conversation = folded(_Conversation, messages := rest.pop("messages"))
+    system, turns = conversation.system, like(messages, conversation.close_turn())
     body: Json = {"messages": turns} | ({"system": system} if system else {})
     body["max_tokens"] = rest.pop("max_completion_tokens", DEFAULT_OUTPUT_TOKENS)
     choice, in_parallel = rest.pop("tool_choice", None), rest.pop("parallel_tool_calls", None)
     if tools := rest.pop("tools", None):
-        body["tools"] = [_tool(tool["function"]) for tool in tools]
+        body["tools"] = each(_tool, tools)
         if choice or in_parallel is False:
             body["tool_choice"] = _choice(choice or "auto", in_parallel is not False)
     if stop := rest.pop("stop", None):
@@ -51,28 +53,42 @@ def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json
     goes_on = system or tools or len(turns) > 1
     if goes_on and "cache_control" not in dropped and model.cache_fields is None:
         # The turn before the last is where the previous call's cache ends, however far back.
-        for blocks in [system, *[t["content"] for t in turns if t["role"] == "user"][-2:]]:
-            if blocks:
-                blocks[-1]["cache_control"] = {"type": "ephemeral"}
+        for place in [n for n in range(len(turns))[-4:] if turns[n]["role"] == "user"]:
+            turns[place] = turns[place] | {"content": _cached(turns[place]["content"])}
+        body |= {"system": _cached(system)} if system else {}
     return body | rest
 
 
-def _conversation(messages: list[Json]) -> tuple[list[Json], list[Json]]:
-    system: list[Json] = []
-    turns: list[Json] = []
-    for message in messages:
-        role = "assistant" if message["role"] == "assistant" else "user"
-        blocks = list(_turn(message)) if role == "assistant" else _content(message)
-        if message["role"] == "tool":
-            result = {"type": "tool_result", "tool_use_id": _id(message["tool_call_id"])}
+def _cached(blocks: list[Json]) -> list[Json]:
+    return [*blocks[:-1], blocks[-1] | {"cache_control": {"type": "ephemeral"}}]
+
+
+class _Conversation(Fold[Json]):
+    """Its turns alternate between the two roles."""
+
+    def __init__(self) -> None:
+        self.system: list[Json] = []
+        self._turns: list[Json] = []
+        self._role = ""
+        self._blocks: list[Json] = []  # Of the turn that is still open.
+
+    def add(self, item: Json) -> None:
+        role = "assistant" if item["role"] == "assistant" else "user"
+        blocks = list(_turn(item)) if role == "assistant" else _content(item)
+        if item["role"] == "tool":
+            result = {"type": "tool_result", "tool_use_id": _id(item["tool_call_id"])}
             blocks = [result | ({"content": blocks} if blocks else {})]
-        if message["role"] in ("system", "developer") and not turns:
-            system += blocks
-        elif turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
+        if item["role"] in ("system", "developer") and not self._role:
+            self.system += blocks
+        elif role == self._role:
+            self._blocks += blocks
         elif blocks:
-            turns.append({"role": role, "content": blocks})
-    return system, turns
+            self.close_turn()
+            self._role, self._blocks = role, blocks
+
+    def close_turn(self) -> list[Json]:
+        self._turns += [{"role": self._role, "content": self._blocks}] if self._role else []
+        return self._turns
 
 
 def _content(message: Json) -> list[Json]:
@@ -104,7 +120,8 @@ def _id(id: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", id)
 
 
-def _tool(function: Json) -> Json:
+def _tool(tool: Json) -> Json:
+    function = tool["function"]
     schema = {"type": "object"} | (function.get("parameters") or {})
     about = {"description": function["description"]} if function.get("description") else {}
     return {"name": function["name"], **about, "input_schema": schema}

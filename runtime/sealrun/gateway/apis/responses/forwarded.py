@@ -1,6 +1,7 @@
 """What goes on of a Responses request."""
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.apis.form import CANNOT_SEE, REMOVED
 from sealrun.gateway.apis.picking import if_set, picked
@@ -24,14 +25,14 @@ def body(request: Json, model: ModelSettings, limit: int | None) -> Json:
         raise TypeError("instructions")
     choice, tools = request.get("tool_choice"), _tools(request.get("tools") or [])
     is_own_choice = not isinstance(choice, dict) or choice["type"] in ("function", "custom")
-    items = (_item(item, model) for item in responses.input_items(request))
+    items = each(_item, responses.input_items(request), model)
     return (
         picked(request, _FIELDS)
         | if_set(temperature=model.temperature, top_p=model.top_p)
         | {
             "model": model.name,
-            "input": [item for item in items if item],
-            "tools": tools,
+            "input": like(items, filter(None, items)),
+            "tools": like(request.get("tools"), tools),
             "tool_choice": choice if is_own_choice else None,
             "reasoning": _reasoning(request, model) or None,
             "max_output_tokens": limit,

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.text import digest
 from sealrun.gateway.apis.events import COMMENT, named_event
 from sealrun.gateway.apis.form import has_valid_arguments
@@ -47,9 +49,11 @@ def to_chat(request: Json) -> Json:
     if stored := [name for name in STORED_STATE if request.get(name)]:
         raise ValueError(f"{stored[0]}: nothing is stored, so send the whole conversation")
     system = [{"role": "system", "content": text} for text in [request.get("instructions")] if text]
+    messages = each(_message, input_items(request))
+    tools = (_tool(name, tool) for name, (_, tool) in _flat_tools(request).items())
     chat: Json = {
-        "messages": system + [m for item in input_items(request) if (m := _message(item))],
-        "tools": [_tool(name, tool) for name, (_, tool) in _flat_tools(request).items()],
+        "messages": like(messages, [*system, *filter(None, messages)]),
+        "tools": like(request.get("tools"), tools),
         "reasoning_effort": (request.get("reasoning") or {}).get("effort"),
         "verbosity": (request.get("text") or {}).get("verbosity"),
         "max_tokens": request.get("max_output_tokens"),
@@ -86,15 +90,16 @@ def _flat_name(namespace: str | None, name: str) -> str:
 
 def _flat_tools(request: Json) -> dict[str, tuple[str | None, Json]]:
     """Each tool and its namespace, by the name that the model sees."""
-    tools = list(request.get("tools") or ())
-    for item in input_items(request):
-        tools += item["tools"] if item.get("type") in TOOL_LISTS else ()
     flat = {}
-    for tool in tools:
+    for tool in chain(request.get("tools") or (), *each(_listed_tools, input_items(request))):
         namespace = tool["name"] if tool["type"] == "namespace" else None
         for member in tool["tools"] if namespace else [tool]:
             flat[_flat_name(namespace, member.get("name", member["type"]))] = namespace, member
     return flat
+
+
+def _listed_tools(item: Json) -> list[Json]:
+    return list(item["tools"]) if item.get("type") in TOOL_LISTS else []
 
 
 def _tool(name: str, tool: Json) -> Json:

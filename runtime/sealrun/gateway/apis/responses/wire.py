@@ -1,8 +1,10 @@
 """OpenAI's Responses, with nothing stored at the provider."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
+from itertools import chain
 
 from sealrun.core.aliases import Json
+from sealrun.core.series import each, like
 from sealrun.core.settings.schema import ModelSettings
 from sealrun.gateway.apis.chat import wire as chat
 from sealrun.gateway.apis.history import CALL_SLOT, TEXT_SLOT
@@ -21,8 +23,9 @@ def url(model: ModelSettings) -> str:
 
 def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json:
     rest = dict(asked)
+    items = each(_items, rest.pop("messages"))
     body: Json = {
-        "input": [item for message in rest.pop("messages") for item in _items(message)],
+        "input": like(items, chain.from_iterable(items)),
         "store": False,
         "include": ["reasoning.encrypted_content"],  # Else it is lost, since nothing is stored.
     }
@@ -31,7 +34,7 @@ def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json
     if tools := rest.pop("tools", None):
         # Strict is the default here, and would make every optional argument a required one.
         plain = {"type": "function", "strict": False, "parameters": {"type": "object"}}
-        body["tools"] = [plain | tool["function"] for tool in tools]
+        body["tools"] = like(tools, (plain | tool["function"] for tool in tools))
     if isinstance(choice := rest.get("tool_choice"), dict) and "function" in choice:
         rest["tool_choice"] = {"type": "function", "name": choice["function"]["name"]}
     if shape := rest.pop("response_format", None):
@@ -46,20 +49,15 @@ def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json
     return body | rest
 
 
-def _items(message: Json) -> Iterator[Json]:
+def _items(message: Json) -> list[Json]:
     role, content = message["role"], message.get("content") or ""
     if role == "assistant":
-        yield from _turn(message)
-        return
+        return _turn(message)
     content = content if isinstance(content, str) else list(map(_part, parts_of(message)))
     if role == "tool":
-        yield {
-            "type": "function_call_output",
-            "call_id": message["tool_call_id"],
-            "output": content,
-        }
-    else:
-        yield {"type": "message", "role": role, "content": content}
+        result = {"type": "function_call_output", "call_id": message["tool_call_id"]}
+        return [result | {"output": content}]
+    return [{"type": "message", "role": role, "content": content}]
 
 
 def _turn(message: Json) -> list[Json]:

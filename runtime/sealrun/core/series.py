@@ -1,0 +1,88 @@
+"""Lists that a harness sends again on every call, and work on them that costs what is new.
+
+Each function here gives what it would for a plain list. For a `Series` it takes up what it made of
+the list before, as far as the two begin alike. So no item or result may be changed in place.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+from sealrun.core.sequences import shared_length
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+AnyFold = TypeVar("AnyFold", bound="Fold[Any]")
+# By the function at work: what else it was given, the items, and what it made of them.
+Memory = dict[object, tuple[tuple[object, ...], list[Any], Any]]
+
+_USUAL_CHANGE = 8  # Most often, no more than so many items at the end differ.
+
+
+class Series(list[Item]):
+    def __init__(self, items: Iterable[Item] = (), memory: Memory | None = None) -> None:
+        super().__init__(items)
+        self.memory: Memory = {} if memory is None else memory
+
+
+def like(source: object, items: Iterable[Item]) -> list[Item]:
+    """A list that was made from `source`, and so repeats when that does."""
+    return Series(items, source.memory) if isinstance(source, Series) else list(items)
+
+
+def each(make: Callable[..., Made], items: Sequence[Any], *context: object) -> list[Made]:
+    """`make(item, *context)` for every item. It must depend on nothing else."""
+    same, before = _recall(make, items, context)
+    made = before[:same] if same else []
+    made += [make(item, *context) for item in items[same:]]
+    _keep(make, items, context, made)
+    return like(items, made)
+
+
+class Fold(ABC, Generic[Item]):
+    """What is built from a list, one item after another."""
+
+    @abstractmethod
+    def add(self, item: Item) -> None: ...
+
+    def copy(self) -> Self:
+        """Each attribute that has a `copy`, such as a list, gets one."""
+        twin = object.__new__(type(self))
+        vars(twin).update((n, v.copy() if hasattr(v, "copy") else v) for n, v in vars(self).items())
+        return twin
+
+
+def folded(start: Callable[..., AnyFold], items: Sequence[Any], *context: object) -> AnyFold:
+    """`start(*context)`, with every item added."""
+    same, before = _recall(start, items, context)
+    total = len(items) if isinstance(items, Series) else 0
+
+    def is_kept(count: int) -> bool:
+        """Ever fewer, further back: to keep them all could take the square of the memory."""
+        return 0 <= total - count <= 4 * (count & -count)
+
+    stages = {n: stage for n, stage in (before or {}).items() if n <= same and is_kept(n)}
+    done = max(stages, default=0)
+    fold: AnyFold = stages[done].copy() if done else start(*context)
+    for count, item in enumerate(items[done:], done + 1):
+        fold.add(item)
+        if is_kept(count):
+            stages[count] = fold.copy()
+    _keep(start, items, context, stages)
+    return fold
+
+
+def _recall(work: object, items: Sequence[Any], context: tuple[object, ...]) -> tuple[int, Any]:
+    """How many items are as they were last time, and what was made then."""
+    last = items.memory.get(work) if isinstance(items, Series) else None
+    if not last or last[0] != context:
+        return 0, None
+    _, before, made = last
+    known = max(0, min(len(before), len(items)) - _USUAL_CHANGE)
+    known = known if before[:known] == items[:known] else 0  # Quick, where they are one object.
+    return known + shared_length(before[known:], items[known:]), made
+
+
+def _keep(work: object, items: Sequence[Any], context: tuple[object, ...], made: object) -> None:
+    if isinstance(items, Series):  # In one step, since calls run side by side.
+        items.memory[work] = context, list(items), made

@@ -1,0 +1,112 @@
+"""Parses a harness's requests, without reading again the turns and tools that an earlier one had.
+
+Bytes are compared, so the result is what a whole parse gives. Anything unusual gets a whole parse.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sealrun.core import quick_json
+from sealrun.core.aliases import Json
+from sealrun.core.series import Series, like
+from sealrun.gateway.apis import form
+
+MAX_KNOWN_LISTS = 16  # A few for each conversation, since subagents and side calls come between.
+MAX_KNOWN_BYTES = 16 << 20  # Besides the latest request.
+MAX_FIELDS = 100
+
+_SPACE = r"[ \t\n\r]*"
+_FIELD = re.compile(rf'{_SPACE}([{{,]){_SPACE}"(\w+)"{_SPACE}:{_SPACE}', re.ASCII)
+_ITEM = re.compile(rf"{_SPACE}([\[,]){_SPACE}(?={{)")
+_END_OF_LIST = re.compile(rf"{_SPACE}]")
+_END = re.compile(rf"{_SPACE}}}{_SPACE}")
+_scan = json.JSONDecoder().raw_decode
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """A list of objects in an earlier request."""
+
+    name: str
+    items: Series[Json]
+    raw: memoryview  # From its opening bracket on.
+    ends: list[int]  # Of its first 0, 1, 2... items.
+
+    def repeated_in(self, body: bytes, start: int) -> int:
+        """How many of its items come again at that place, or somewhat fewer."""
+        count, step = len(self.items), 1
+        while count and not body.startswith(self.raw[: self.ends[count]], start):
+            count, step = max(count - step, count // 2), 2 * step
+        return count
+
+
+class Reader:
+    """For one trial."""
+
+    def __init__(self) -> None:
+        self._known: list[_Known] = []  # The latest first. Replaced whole, for other threads.
+
+    def read(self, body: bytes, repeated: Collection[str]) -> Json | None:
+        """Each of the `repeated` fields that is a list comes as a Series. None if no object."""
+        with suppress(ValueError, RecursionError):
+            return self._read_fields(body, repeated)
+        return form.json_object(body)
+
+    def _read_fields(self, body: bytes, repeated: Collection[str]) -> Json:
+        text = body.decode("latin-1")  # Only to find where values end: it keeps their places.
+        request: Json = {}
+        at = 0
+        for _ in range(MAX_FIELDS):
+            if not (field := _FIELD.match(text, at)) or (field[1] == "{") != (at == 0):
+                break
+            name, at = field[2], field.end()
+            if name in repeated and text.startswith("[", at) and _ITEM.match(text, at):
+                request[name], at = self._read_list(name, body, text, at)
+            else:
+                request[name], at = _value(body, text, at)
+        if not (request and _END.fullmatch(text, at)):
+            raise ValueError
+        return request
+
+    def _read_list(self, name: str, body: bytes, text: str, start: int) -> tuple[list[Json], int]:
+        same, earlier = max(
+            (
+                (known.repeated_in(body, start), known)
+                for known in self._known
+                if known.name == name
+            ),
+            key=lambda found: found[1].ends[found[0]],
+            default=(0, _Known(name, Series(), memoryview(b""), [0])),
+        )
+        goes_on = 2 * earlier.ends[same] >= earlier.ends[-1]  # Else it is another conversation.
+        items = Series(earlier.items[:same], earlier.items.memory if goes_on else None)
+        ends = earlier.ends[: same + 1]
+        at = start + ends[-1]
+        while (item := _ITEM.match(text, at)) and (item[1] == "[") == (at == start):
+            value, at = _value(body, text, item.end())
+            items.append(value)
+            ends.append(at - start)
+        if not (end := _END_OF_LIST.match(text, at)):
+            raise ValueError
+        others = [known for known in self._known if not (goes_on and known is earlier)]
+        self._keep([_Known(name, items, memoryview(body)[start:], ends), *others], body)
+        return like(items, items), end.end()
+
+    def _keep(self, lists: list[_Known], body: bytes) -> None:
+        del lists[MAX_KNOWN_LISTS:]
+        while _bytes_held(lists, body) > MAX_KNOWN_BYTES:
+            lists.pop()
+        self._known = lists
+
+
+def _value(body: bytes, text: str, start: int) -> tuple[Json, int]:
+    value, end = _scan(text, start)
+    return value if (raw := body[start:end]).isascii() else quick_json.loads(raw), end
+
+
+def _bytes_held(lists: list[_Known], latest: bytes) -> int:
+    bodies = {id(known.raw.obj): len(memoryview(known.raw.obj)) for known in lists}
+    return sum(bodies.values()) - len(latest)
