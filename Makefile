@@ -1,7 +1,8 @@
 BIN := .venv/bin
 HARBOR_ENV := .venv-harbor
+SCOUT_ENV := .venv-scout
 
-.PHONY: setup demo check docs test test-full test-live test-harbor bench bench-harbor lint venv harbor-env images engine
+.PHONY: setup demo check docs test test-full test-live test-harbor test-scout bench bench-harbor lint venv harbor-env images engine
 .NOTPARALLEL:
 
 setup: venv
@@ -39,6 +40,11 @@ test-live: engine
 
 test-harbor: setup harbor-env
 	HARBOR_PYTHON=$(HARBOR_ENV)/bin/python $(BIN)/pytest tests/benchmarks/harbor/check_hub.py tests/report/check_harbor.py
+
+test-scout: setup
+	@scripts/harbor-env.sh $(SCOUT_ENV)
+	@scripts/venv.sh $(SCOUT_ENV) inspect-scout==0.7.1
+	SCOUT_PYTHON=$(SCOUT_ENV)/bin/python $(BIN)/pytest tests/report/check_scout.py
 
 harbor-env:
 	@scripts/harbor-env.sh $(HARBOR_ENV)
