@@ -1,5 +1,6 @@
 """A run's figures, worked out from its attempts: the lines of results.jsonl, and metrics.json."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,10 +9,11 @@ from statistics import fmean
 from typing import NamedTuple, Protocol
 
 from sealrun.core.aliases import Json
+from sealrun.core.rounding import rounded
 from sealrun.core.scores import EpisodeResult, Verdict
-from sealrun.core.statuses import AWAITING_SCORE
+from sealrun.core.statuses import AWAITING_SCORE, Cause
 from sealrun.core.usage import Usage, total_usage
-from sealrun.store.attempt import RUNNING, Attempt, Result, is_capped
+from sealrun.store.attempt import PENDING, RUNNING, Attempt, Result, is_capped
 from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS, changed_files, failed_tests
 from sealrun.store.folder import History, Manifest
 from sealrun_eval.intervals import mean_interval
@@ -107,7 +109,7 @@ def _further_scores(tries: Tries) -> dict[str, float]:
 
 
 def range_text(ends: Sequence[float], form: str = ".1%") -> str:
-    return " to ".join(format(end, form) for end in ends)
+    return " to ".join(rounded(end, form) for end in ends)
 
 
 def headline(figures: Json, form: str = ".1%") -> str:
@@ -119,12 +121,14 @@ def headline(figures: Json, form: str = ".1%") -> str:
     if ends := figures["score_range"]:
         so_far = figures["score_of_scored"]
         if figures["score"] is None and so_far is not None:
-            return f"{so_far:{form}} on the tasks that were run, which is not the benchmark's score"
-        start = "nothing scored" if so_far is None else format(so_far, form)
+            score = rounded(so_far, form)
+            return f"{score} on the tasks that were run, which is not the benchmark's score"
+        start = "nothing scored" if so_far is None else rounded(so_far, form)
         return f"{start} so far; the whole must end at {range_text(ends, form)}"
     if figures["score"] is None:
         return "none, as no task has a reference"
-    return f"{figures['score']:{form}} (95% interval {range_text(figures['interval'], form)})"
+    interval = range_text(figures["interval"], form)
+    return f"{rounded(figures['score'], form)} (95% interval {interval})"
 
 
 def other_metrics_shown(figures: Json) -> dict[str, float]:
@@ -154,8 +158,10 @@ def result_line(attempt: Attempt, run_is_live: bool = False) -> Json:
         "retried_on_request": result.retried_on_request,
         "attempt": "/".join(attempt.folder.parts[-3:]),
     }
-    if attempt.status_shown(run_is_live) == RUNNING:
-        line |= {"status": RUNNING, "explanation": ""}
+    if (shown := attempt.status_shown(run_is_live)) in PENDING:
+        line |= {"status": shown, "explanation": ""}
+    if shown == RUNNING and not attempt.saved and (began := attempt.began()):
+        line["seconds"] = round(time.time() - began, 3)
     named = {FAILED_TESTS: failed_tests(attempt), CHANGED_FILES: changed_files(attempt)}
     line |= {key: names for key, names in named.items() if names}
     return line | ({"episode": result.episode} if result.episode else {})
@@ -171,6 +177,7 @@ def latest_attempts(manifest: Manifest, history: History) -> list[Attempt]:
     if len({each.result.scorer_version for each in latest if each.result.verdict}) < 2:
         return latest
     withheld: Json = {"score": None, "verdict": None, "status": AWAITING_SCORE}
+    withheld["cause"] = Cause.NOT_SCORED_YET
     withheld["reason"] = f"not scored yet by scorer version {version}"
     return [
         replace(each, saved=each.result.model_copy(update=withheld))
