@@ -83,7 +83,7 @@ class TaskEpisode(Episode):
         session.serve_with(sandbox.keys.hidden_from_model(step.serve))
         number = session.start(sandbox.placed(program, self._user))
         ended = sandbox.without_keys(session.wait(number, step.clock, step.stop))
-        session.serve_with(None)
+        sandbox.serve(network)  # For what it has left running, which loses only the model.
         if sandbox.renew_storage():  # So it was stopped, and `finish` says why.
             return replace(ended, exit_code=None)
         return ended

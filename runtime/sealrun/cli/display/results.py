@@ -156,7 +156,7 @@ def _advise(folder: Path, runs: Sequence[RunSummary], flags: Sequence[str] = ())
 def _show_run(run: RunSummary, with_trials: bool) -> None:
     metrics, counts = run.metrics, run.metrics["counts"]
     if with_trials and run.results:
-        _show_trials(run.folder, run.results, counts["epochs"])
+        _show_trials(run.folder, run.results, counts["epochs"], metrics["benchmark"] == "harbor")
     say(f"\n{heading(metrics)}", "bold")
     statuses = {**metrics["statuses"], "not started": counts["not_started"]}
     lines = {
@@ -191,7 +191,7 @@ def _spending(usage: Json) -> str:
     return f"{usage['calls']:,} calls, {tokens}, {cost}"
 
 
-def _show_trials(folder: Path, results: Sequence[Json], epochs: int) -> None:
+def _show_trials(folder: Path, results: Sequence[Json], epochs: int, has_tests: bool) -> None:
     """Every trial of a small run; of a large one, the first that are unscored or failed tests."""
 
     def name(line: Json) -> str:
@@ -216,7 +216,7 @@ def _show_trials(folder: Path, results: Sequence[Json], epochs: int) -> None:
         explained = [line for line in results if line["score"] != 1]
     else:
         explained = [line for line in results if line["score"] is None]
-        explained += [line for line in results if FAILED_TESTS in line]
+        explained += [line for line in results if has_tests and line["score"] not in (None, 1)]
     explained = [line for line in explained if line["explanation"] and line["status"] != "stopped"]
     for line in explained[:MAX_EXPLAINED]:
         say(f"\n{name(line)}: {printable(line['explanation'], 1500)}")

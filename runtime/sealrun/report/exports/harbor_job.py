@@ -171,13 +171,11 @@ def _span(start: float | None, end: float | None) -> Json | None:
 def _write_evidence(run: StoredRun, attempt: Attempt, trial: Json, folder: Path) -> None:
     result = attempt.result
     # A task folder's trial has these, as Harbor's does, and its diff besides.
-    names = [] if run.hides_references and is_solution(run) else ["artifacts", "agent", PATCH_FILE]
-    names += [] if run.hides_references else [VERIFIER_FOLDER]
-    steps = list((attempt.folder / STEPS_FOLDER).glob("*"))
-    sources = [place / name for place in (attempt.folder, *steps) for name in names]
-    for source in (source for source in sources if source != attempt.folder / "agent"):
-        for file in (source, *source.rglob("*")):
-            if file.is_file() and not file.is_symlink():
+    names = (VERIFIER_FOLDER, "artifacts", STEPS_FOLDER, PATCH_FILE)
+    for name in () if run.hides_references and is_solution(run) else names:
+        for file in (attempt.folder / name, *(attempt.folder / name).rglob("*")):
+            is_of_tests = VERIFIER_FOLDER in file.relative_to(attempt.folder).parts
+            if file.is_file() and not (file.is_symlink() or (run.hides_references and is_of_tests)):
                 copy = folder / file.relative_to(attempt.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)

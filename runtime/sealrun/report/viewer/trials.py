@@ -70,7 +70,7 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
     log = "" if hide_references and is_solution(run) else _end_of_log(attempt)
     seconds = result.seconds if attempt.saved else None
     since = attempt.began() if outcome == RUNNING and not attempt.saved else None
-    page = {
+    page: Json = {
         "outcome": outcome,
         "score": result.score,
         "running": since and {"since": since, "seconds": time.time() - since},

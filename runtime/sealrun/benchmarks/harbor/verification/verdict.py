@@ -72,7 +72,6 @@ class Verification:
 
     def _verify(self, ending: TrialEnded) -> Verdict:
         setup, sandbox = self._setup, self._sandbox
-        sandbox.serve(setup.choices.agents_network(self._task.config))
         if setup.choices.harness == "nop":  # The image's own, since it has changed nothing.
             hidden = sandbox.chore(guest.git.hidden_commits, sandbox.repositories)
             write_json(self._folder / HISTORY_FILE, hidden)
