@@ -247,6 +247,15 @@ def test_a_class_is_replayed_from_its_copy_only_if_it_is_trusted(class_run, tmp_
     assert "Reproduced 2 of 2" in done.stdout
 
 
+def test_a_class_does_not_resume_once_a_file_that_it_names_has_changed(class_run, tmp_path):
+    write(tmp_path / "agent", {"data/x": "It only speaks of this."})
+    sealrun.run(settings := sealrun.load_settings(class_run), class_run, resume=True)
+    write(tmp_path / "agent", {"style.json": "[]"})
+    with pytest.raises(sealrun.UserError, match=r"style\.json has changed"):
+        sealrun.run(settings, class_run, resume=True)
+    assert reproduced(class_run) == [True, True]
+
+
 def test_trust_in_one_agent_is_not_trust_in_another(class_run, tmp_path):
     shutil.rmtree(tmp_path / "agent")
     edit_json(class_run / "agent/kept.json", lambda kept: kept["python"].update(options={"a": 1}))

@@ -22,7 +22,13 @@ from sealrun.core.text import digest, printable
 from sealrun.runs.load import Loaded
 from sealrun.runs.replies import AlreadyPaid, Replayed, Replies
 from sealrun.runs.resume.advice import follow_advice
-from sealrun.runs.resume.identity import OWN_SETTINGS, case_digest, identity_changes, run_identity
+from sealrun.runs.resume.identity import (
+    OWN_SETTINGS,
+    case_digest,
+    identity_changes,
+    require_same_files,
+    run_identity,
+)
 from sealrun.runs.resume.rules import NO_RETRIES, RetryRequest, must_run, must_score
 from sealrun.runs.trial.environment import MAX_WASTED_TURNS, TOOL_LIST, WASTED_TURNS, image_identity
 from sealrun.store.attempt import Attempt
@@ -75,6 +81,7 @@ def plan_run(
                 "\n  ".join([f"{resumed.path} was run with other settings:", *changes])
                 + "\nResume with the same ones, or start a new run with another --run-dir."
             )
+        require_same_files(resumed, loaded.kept)
     planned = [task.id for task in stored.tasks] if stored else []
     ids = selected(loaded, [*planned, *((stored and stored.settings.tasks) or ())], request)
     if stored and all(

@@ -16,6 +16,7 @@ from sealrun.report.search.lines import matching_lines
 from sealrun.report.viewer.trials import OUTCOMES, outcome_of
 from sealrun.store.attempt import Attempt
 from sealrun.store.finding import read_each
+from sealrun.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,10 @@ def matches(
 
 def _trials(paths: Sequence[Path]) -> Iterator[tuple[StoredRun, Attempt]]:
     seen = set()
-    for given in given_paths(paths):
+    for given in (paths := given_paths(paths)):
+        if not given.is_dir():
+            RunFolder(given).read_manifest()  # Says what is wrong, before a long search.
+    for given in paths:
         for run in read_each(given, partial(StoredRun, given=given)):
             if run.path not in seen:
                 seen.add(run.path)

@@ -15,6 +15,7 @@ from sealrun.core.text import digest
 from sealrun.sandbox.inputs import walk_inputs
 from sealrun.store.files import write_json
 from sealrun.store.folder import Manifest, RunFolder
+from sealrun.store.kept_agent import AGENT_FOLDER, KeptAgent
 from sealrun_agents.base import Harness
 
 # How the model is reached and billed, which changes no reply.
@@ -70,6 +71,22 @@ def identity_changes(stored: dict[str, Any], current: dict[str, Any]) -> list[st
         for name in sorted(stored.keys() | current.keys())
         if stored.get(name) != current.get(name)
     ]
+
+
+def require_same_files(run: RunFolder, now: KeptAgent | None) -> None:
+    """A class's identity covers only its code and prompts. Its copy has all that it names."""
+    if not (now and now.index.python and (before := KeptAgent.read(run.path))):
+        return
+    was, are = (
+        {(n, file.sha256) for n, file in kept.index.files.items() if not file.left_out}
+        for kept in (before, now)
+    )
+    if changed := sorted(name for name, _ in was ^ are):
+        raise UserError(
+            f"{changed[0]} has changed since {run.path} began, so going on would mix two agents. "
+            "Put it back, or start a new run with another --run-dir. If the agent does not read "
+            f"that file, remove {run.path / AGENT_FOLDER} and resume."
+        )
 
 
 def case_digest(case: Case[Any], run: RunFolder | None) -> str:
