@@ -13,7 +13,10 @@ END = "<|end|>"
 
 
 def tokenize(text):
-    return [zlib.crc32(piece.encode()) % 200_000 for piece in re.findall(r"(?s)\w{1,4}|.", text)]
+    return [
+        zlib.crc32(piece.encode(errors="replace")) % 200_000
+        for piece in re.findall(r"(?s)\w{1,4}|.", text)
+    ]
 
 
 def spoken(message):

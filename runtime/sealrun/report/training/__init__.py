@@ -9,11 +9,12 @@ from sealrun.report.training.choosing import MAIN, choose
 from sealrun.report.training.messages import transcripts
 from sealrun.report.training.sequences import joined, left_out_of_tokens
 from sealrun.store.record import Call, read_calls
+from sealrun.store.steps import first_calls
 
 
 class Training:
-    def __init__(self, calls: list[Call]) -> None:
-        self._replies = choose(calls)
+    def __init__(self, calls: list[Call], steps: list[int]) -> None:
+        self._replies = choose(calls, steps)
 
     @cached_property
     def conversations(self) -> list[Json]:
@@ -46,4 +47,4 @@ class Training:
 
 def read_training(attempt: Path) -> Training:
     """From an attempt's folder. Raises DamagedRecord."""
-    return Training(read_calls(attempt))
+    return Training(read_calls(attempt), first_calls(attempt))

@@ -3,13 +3,14 @@
 No harness says so, so it is read from the requests: their tools, and which replies come back.
 """
 
-from collections import Counter, defaultdict
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from sealrun.core.aliases import Json
-from sealrun.core.text import digest
 from sealrun.gateway.apis.form import json_object, tidy_response, was_cut
 from sealrun.report.conversations import exchanges, forces_a_tool, text_of
 from sealrun.store.forks import PLAYED
@@ -69,8 +70,11 @@ class Reply:
         return bool(said and retold) and (said in retold or retold in said)
 
 
-def choose(calls: Sequence[Call]) -> list[Reply]:
-    """The agent's replies, in order. Those of judges and of a task's own models are not."""
+def choose(calls: Sequence[Call], steps: Sequence[int]) -> list[Reply]:
+    """The agent's replies, in order. Those of judges and of a task's own models are not.
+
+    `steps` has the number of each step's first call.
+    """
     known: dict[Link | None, History] = {None: History()}
     replies = [
         Reply(each.call, ending, _history(each.call.last, known), each.conversation)
@@ -80,7 +84,9 @@ def choose(calls: Sequence[Call]) -> list[Reply]:
     for reply in _side_calls(replies):
         reply.left_out = SIDE_CALL
     work = [reply for reply in replies if not reply.left_out]
-    _label_subagents(work)
+    _label_subagents(work, steps)
+    for reply in _summaries(work, steps):
+        reply.left_out = SIDE_CALL
     for reply in _retried(work):
         reply.left_out = RETRIED
     for reply in work:
@@ -145,25 +151,39 @@ def _side_calls(replies: list[Reply]) -> list[Reply]:
     ]
 
 
-def _label_subagents(work: list[Reply]) -> None:
-    """A conversation goes on with the main one, as after a compaction or in a task's next step,
-    if it begins once that has ended, and has its tools.
+def _label_subagents(work: list[Reply], steps: Sequence[int]) -> None:
+    """A conversation is the main one if it opens a step of the task. So is one that begins once the
+    main one has ended, and has its tools, as after a compaction.
     """
     threads: dict[Hashable, list[Reply]] = defaultdict(list)
     for reply in work:
-        threads[reply.thread].append(reply)
+        threads[bisect_right(steps, reply.call.number), reply.thread].append(reply)
     main: Reply | None = None
-    for first, *others in threads.values():
-        if not main or (first.call.number > main.call.number and _has_tools_of(first, main)):
-            main = [first, *others][-1]
+    for thread in threads.values():
+        first = thread[0]
+        if (
+            not main
+            or any(main.call.number < step <= first.call.number for step in steps)
+            or (first.call.number > main.call.number and first.tool_names >= main.tool_names)
+        ):
+            main = thread[-1]
         else:
-            for reply in (first, *others):
+            for reply in thread:
                 reply.conversation = SUBAGENT
 
 
-def _has_tools_of(reply: Reply, main: Reply) -> bool:
-    """Once the main agent has answered, it has no subagent at work."""
-    return reply.tool_names >= main.tool_names or not main.message.get("tool_calls")
+def _summaries(work: list[Reply], steps: Sequence[int]) -> Iterator[Reply]:
+    """Asked for with the agent's tools in the midst of its work, before it goes on anew."""
+    for reply, following in pairwise(reply for reply in work if reply.conversation == MAIN):
+        last, turn = reply.call.last, reply.history.reply
+        if (
+            reply.thread != following.thread
+            and bisect_right(steps, reply.call.number) == bisect_right(steps, following.call.number)
+            and (last and last.message["role"] == "user")
+            and (turn and turn.message.get("tool_calls"))
+            and not reply.message.get("tool_calls")
+        ):
+            yield reply
 
 
 def _retried(work: list[Reply]) -> Iterator[Reply]:
@@ -172,26 +192,29 @@ def _retried(work: list[Reply]) -> Iterator[Reply]:
     for reply in work:
         siblings[reply.thread, reply.history.reply or reply.history.first].append(reply)
     for group in (group for group in siblings.values() if len(group) > 1):
-        later = (r for r in work if r.call.number > group[0].call.number)
-        retold = {link for reply in later if (link := reply.history.reply)}
-        retold -= {group[0].history.reply}
-        followed = {r: _times_retold(r, retold) for r in group}
-        used: Counter[str] = Counter()
-        for reply, following in reversed(list(zip(group, [*group[1:], None], strict=True))):
-            said = digest([text_of(reply.message), _actions(reply.message)])
-            used[said] += 1
-            is_taken = used[said] <= followed[reply] or (following and _quotes(following, reply))
-            is_last_word = not following and not any(
-                followed[other] and other.call.key == reply.call.key for other in group
-            )
-            if not (is_taken or is_last_word):
-                yield reply
+        later = (reply for reply in work if reply.call.number > group[0].call.number)
+        retold = {reply.history.reply for reply in later} - {group[0].history.reply}
+        taken = {source for link in retold if link and (source := _source_of(link, group))}
+        taken |= {reply for reply, following in pairwise(group) if _quotes(following, reply)}
+        if not any(reply.call.key == group[-1].call.key for reply in taken):
+            taken.add(group[-1])
+        yield from (reply for reply in group if reply not in taken)
 
 
-def _times_retold(reply: Reply, retold: set[Link]) -> int:
-    """As the turn that follows its own request."""
-    length = reply.call.last.length if reply.call.last else 0
-    return sum(link.length <= length + 1 and reply.is_retold_in(link.message) for link in retold)
+def _source_of(turn: Link, replies: list[Reply]) -> Reply | None:
+    """The reply that this turn of a history retells most closely, and of equals the latest."""
+
+    def closeness(reply: Reply) -> tuple[bool, bool, bool, int]:
+        ours, theirs = reply.message, turn.message
+        return (
+            _actions(ours) == _actions(theirs),
+            text_of(ours).strip() == text_of(theirs).strip(),
+            ours.get("tool_calls") == theirs.get("tool_calls"),
+            reply.call.number,
+        )
+
+    near = (each for each in replies if each.call.last and turn.length <= each.call.last.length + 1)
+    return max((r for r in near if r.is_retold_in(turn.message)), key=closeness, default=None)
 
 
 def _quotes(later: Reply, reply: Reply) -> bool:
