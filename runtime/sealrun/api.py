@@ -12,11 +12,11 @@ from sealrun.core.plugins import name_of_class
 from sealrun.core.settings.schema import RunSettings
 from sealrun.core.statuses import Status
 from sealrun.runs.experiment import as_experiment, launch, rescore
+from sealrun.runs.fork import fork_run
 from sealrun.runs.report import Report
 from sealrun.runs.resume.rules import RetryRequest
 from sealrun.runs.scoring.predictions import score_predictions
 from sealrun.runs.settings.merge import settings_from
-from sealrun.runs.fork import fork_run
 from sealrun.runs.stored.merge import merge_shards
 from sealrun.runs.stored.replay import replay_run
 from sealrun.runs.stored.status import read_runs

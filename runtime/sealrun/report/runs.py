@@ -13,7 +13,7 @@ from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import NO_MODEL
 from sealrun.core.text import digest
 from sealrun.store.finding import read_each
-from sealrun.store.folder import Manifest, RunFolder, holds_run
+from sealrun.store.folder import RunFolder, holds_run
 from sealrun.store.metrics import latest_attempts, run_metrics
 from sealrun.store.summaries import with_stored_metrics
 
@@ -45,7 +45,7 @@ class StoredRun:
             asked = {id for id, _ in self.history}
             self.manifest.tasks = [task for task in self.manifest.tasks if task.id in asked]
         self.is_raced = self.manifest.is_raced(self.history)
-        self.stamp = _stamp(self.manifest)
+        self.stamp = self.manifest.stamp
         self.attempts = latest_attempts(self.manifest, self.history)
         self.metrics = with_stored_metrics(
             run_metrics(self.manifest, self.history, None), self.path
@@ -94,7 +94,23 @@ class StoredRun:
         """Runs with the same subject share a leaderboard."""
         return self.settings.benchmark, self.settings.split, self.manifest.protocol.metric
 
+    @property
+    def is_rated(self) -> bool:
+        return not (self.manifest.rollouts or self.manifest.fork)
+
+    @property
+    def board(self) -> object:
+        """The forks of one trial stand together, and apart from all else."""
+        if fork := self.manifest.fork:
+            return fork.stamp, fork.source, fork.task_id, fork.epoch
+        return self.path if self.manifest.rollouts else self.subject
+
     def require_score(self) -> None:
+        if self.manifest.fork:
+            raise UserError(
+                f"{self.named_path} is a fork. Its trials share a past, so it stays off "
+                "leaderboards. `runtime view` shows forks beside each other and their source."
+            )
         if self.manifest.rollouts:
             raise UserError(
                 f"{self.named_path} holds a trainer's rollouts, which give no score to compare. "
@@ -121,10 +137,6 @@ class StoredRun:
         return _FOLDERS.sub("", value)
 
 
-def _stamp(manifest: Manifest) -> str:
-    return f"{manifest.created} {manifest.fingerprint}"
-
-
 def given_paths(run_paths: RunPaths) -> list[Path]:
     paths = [run_paths] if isinstance(run_paths, str | os.PathLike) else run_paths
     if not paths:
@@ -144,7 +156,7 @@ def read_groups(run_paths: RunPaths, *, with_baselines: bool = False) -> list[li
         for run in read_each(given, partial(StoredRun, given=given)):
             if run.path not in seen:
                 seen.add(run.path)
-                groups[run.path if run.manifest.rollouts else run.subject].append(run)
+                groups[run.board].append(run)
     if not groups:
         raise UserError("No run there can be read. If one is just starting, try again.")
     boards = list(groups.values())
@@ -154,6 +166,8 @@ def read_groups(run_paths: RunPaths, *, with_baselines: bool = False) -> list[li
         if with_baselines:
             _add_baselines(runs)
         _tell_apart(runs)
+        if fork := runs[0].manifest.fork:
+            runs[0].data_name = f"forks of {fork.task_id} #{fork.epoch} in {fork.source.name}"
     return boards
 
 
@@ -181,7 +195,7 @@ def _add_baselines(runs: list[StoredRun]) -> None:
         copy = run.manifest.race and run.manifest.race.baseline
         if copy and not any(other.stamp == copy.stamp for other in runs if other is not run):
             folder = RunFolder(copy.path)
-            if folder.exists() and _stamp(folder.read_manifest()) == copy.stamp:
+            if folder.exists() and folder.read_manifest().stamp == copy.stamp:
                 runs.append(StoredRun(folder, run.given))
 
 

@@ -30,10 +30,10 @@ _Scored = dict[str, list[Result]]  # The scored epochs of each task that has any
 def compare_runs(run_paths: RunPaths) -> Comparison:
     """Takes folders of runs or experiments. Raises UserError if they are of unlike benchmarks."""
     groups = read_groups(run_paths, with_baselines=True)
-    rated = [runs for runs in groups if not runs[0].manifest.rollouts]
-    for first, *_ in groups:
-        if holds_run(first.given) or not rated:  # In a folder of runs, a pool is passed over.
-            first.require_score()
+    rated = [runs for runs in groups if runs[0].is_rated]
+    for run in (run for runs in groups if not runs[0].is_rated for run in runs):
+        if holds_run(run.given) or not rated:  # In a folder of runs, it is passed over.
+            run.require_score()
     _refuse_strays(groups := rated)
     boards = [leaderboard(runs)[0] for runs in groups]
     are_chosen = all(holds_run(run.given) for runs in groups for run in runs)
@@ -62,7 +62,7 @@ def _refuse_strays(groups: Sequence[Sequence[StoredRun]]) -> None:
 
 def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun]]:
     """Also gives the runs, in the order of its systems."""
-    scored = {run: {} if run.manifest.rollouts else _scored_results(run) for run in given}
+    scored = {run: _scored_results(run) if run.is_rated else {} for run in given}
     shared = _shared_tasks(scored)
     summaries = {
         run: score_summary({id: [r.score or 0 for r in own[id]] for id in shared if own})
@@ -86,7 +86,7 @@ def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun
     }
     # Runs with no rank stay in the order given: their own scores are on unlike tasks.
     runs = sorted(given, key=lambda run: ranks.get(run, len(given) + 1))
-    couples = list(combinations(runs, 2))
+    couples = list(combinations(runs, 2)) if runs[0].is_rated else []
     usual = {
         (a, b): _match(a, b, scored[a], scored[b])
         for a, b in couples
@@ -107,6 +107,10 @@ def leaderboard(given: Sequence[StoredRun]) -> tuple[Leaderboard, list[StoredRun
     )
     if runs[0].manifest.rollouts:  # It has the board to itself.
         conclusion = f"The score of {runs[0].name} is {headline(runs[0].metrics)}."
+    if runs[0].manifest.fork:
+        conclusion = (
+            "Forks share a past, so they are not ranked. Set each against an unchanged one."
+        )
     subject, data = given[0].subject, given[0].data_name
     return Leaderboard(*subject, systems, pairs, len(shared), conclusion, decisions, data), runs
 

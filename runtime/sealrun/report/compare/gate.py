@@ -30,6 +30,10 @@ def held_against(run_paths: RunPaths, baseline: Path) -> Gate:
     # Each by its own name, since a damaged run that was left out would pass.
     held = [folder.path for path in given_paths(run_paths) for folder in find_runs(path)]
     groups = read_groups([*held, baseline])
+    named = {path.resolve() for path in (*given_paths(run_paths), baseline)}
+    for run in (run for runs in groups for run in runs if run.path in named):
+        run.require_score()
+    groups = [runs for runs in groups if runs[0].is_rated]
     stored = [run for runs in groups for run in runs if run.path in places]
     gate = Gate(Comparison([]))
     for group in groups:

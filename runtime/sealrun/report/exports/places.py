@@ -14,6 +14,7 @@ from sealrun.report.exports.harbor_job import write_job
 from sealrun.report.exports.submission import write_submission
 from sealrun.report.hiding import without_references
 from sealrun.report.runs import read_runs
+from sealrun.store.folder import holds_run
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,10 @@ def export_folder(
 ) -> Path:
     """`kind` is harbor or submission. Only the default folder inside a run is ever replaced."""
     runs, is_inside_run = read_runs(paths), not output and len(paths) == 1
+    forks, runs = [r for r in runs if r.manifest.fork], [r for r in runs if not r.manifest.fork]
+    for fork in forks:  # Both layouts are what a leaderboard takes in.
+        if holds_run(fork.given) or not runs:
+            fork.require_score()
     runs = list(map(without_references, runs)) if hide_references else runs
     folder = output or (paths[0] / kind if is_inside_run else Path(kind))
     if not is_inside_run and folder.exists() and (folder.is_file() or any(folder.iterdir())):

@@ -24,6 +24,7 @@ from sealrun.report.compare.courses import course_text, saving
 from sealrun.report.runs import RunPaths, StoredRun, given_paths, read_groups
 from sealrun.report.viewer.content import Pictures, questions, shown
 from sealrun.report.viewer.failures import Failure, failure_of, grouped
+from sealrun.report.viewer.forks import about_fork, fork_command, forked_attempt, source_page
 from sealrun.report.viewer.transcript import named
 from sealrun.report.viewer.trials import OUTCOMES, outcome_of, trial_page
 from sealrun.store.attempt import Attempt
@@ -104,12 +105,14 @@ class Site:
         self._is_served = is_served
         self._pictures = Pictures(folder / "pictures")
         self._trials: dict[str, _TrialFile] = {}
+        self._runs: list[StoredRun] = []
         self._revision = ""
         for asset in STATIC.iterdir():
             if asset.name != PAGE:
                 shutil.copyfile(asset, folder / asset.name)
 
     def write(self, groups: Sequence[Sequence[StoredRun]]) -> None:
+        self._runs = [run for runs in groups for run in runs]
         index = {
             "boards": [self._board(runs) for runs in groups],
             "outcomes": OUTCOMES,
@@ -149,7 +152,10 @@ class Site:
             "method": " ".join(methods(board)),
             "pair_notes": pair_notes(board.pairs),
             "systems": [
-                asdict(system) | self._about(run) | {"letter": tables.letter(index)}
+                asdict(system)
+                | self._about(run)
+                | self._fork(run)
+                | {"letter": tables.letter(index)}
                 for index, (system, run) in enumerate(zip(board.systems, runs, strict=True))
             ],
             **self._tasks(runs),
@@ -197,6 +203,17 @@ class Site:
             file.failure = failure_of(attempt.result, page, OUTCOMES[outcome])
             file.revision = self._write_data(name, page)
         return file
+
+    def _fork(self, run: StoredRun) -> Json:
+        if not (fork := run.manifest.fork):
+            return {}
+        if (name := f"trials/{run_id(run)}/source") not in self._trials:
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            page = source_page(run, fork, self._pictures, self._hide_references)
+            self._trials[name] = _TrialFile(revision=self._write_data(name, page))
+        sources = (run_id(r) for r in self._runs if forked_attempt(r, fork) in r.attempts)
+        about = about_fork(run, fork, next(sources, None))
+        return {"fork": about, "command": fork_command(run, fork)}
 
     def _about(self, run: StoredRun) -> Json:
         manifest, file = run.manifest, f"run-{run_id(run)}.yaml"

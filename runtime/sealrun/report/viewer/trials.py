@@ -2,7 +2,8 @@
 
 import math
 import time
-from itertools import pairwise
+from itertools import count, pairwise
+from pathlib import Path
 
 from sealrun.core.aliases import Json
 from sealrun.core.sequences import shared_length
@@ -18,6 +19,8 @@ from sealrun.store.attempt import PENDING, QUEUED, RUNNING, SCORING, Attempt
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.evidence import CHANGED_FILES, FAILED_TESTS
 from sealrun.store.files import read_lines
+from sealrun.store.forks import PLAYED
+from sealrun.store.played import DIFFERS
 from sealrun.store.record import CALLS_FILE, Call, read_calls
 from sealrun.store.steps import STEP_RESULTS, STEP_STARTED, step_results
 
@@ -93,16 +96,28 @@ def trial_page(run: StoredRun, attempt: Attempt, pictures: Pictures, hide_refere
         "earlier_attempts": [str(other.result.status) for other in earlier],
         "refused": [shown(e.get("what")) for e in events if e.get("event") == "refused"],
     }
-    try:
-        calls = read_calls(attempt.folder)
-        # A task's own model, such as an oracle, is told the reference.
-        calls = [call for call in calls if call.role == "agent" or not hide_references]
-        page["turns"] = _turns_by_step(calls, events, pictures)
-    except MALFORMED:
-        page["turns"] = [{"inputs": [], "rewritten": [], "problem": f"{CALLS_FILE} is damaged."}]
+    page["turns"] = told_turns(attempt.folder, pictures, hide_references, events)
     page["task_steps"] = _task_steps(run, attempt, events, hide_references)
     page |= evidence_of(run, attempt, pictures, hide_references)
     return page if hide_references else page | _scorers_side(attempt, pictures)
+
+
+def told_turns(
+    folder: Path, pictures: Pictures, hide_references: bool, events: list[Json] | None = None
+) -> list[Json]:
+    """Only the agent's calls have a number, which is the one that `shell` and `fork` take."""
+    try:
+        # A task's own model, such as an oracle, is told the reference.
+        calls = [call for call in read_calls(folder) if call.role == "agent" or not hide_references]
+        told = _turns_by_step(calls, events or list(read_lines(folder / EVENTS_FILE)), pictures)
+    except MALFORMED:
+        return [{"inputs": [], "rewritten": [], "problem": f"{CALLS_FILE} is damaged."}]
+    numbers = count(1)
+    for turn, call in zip(told, calls, strict=False):
+        turn["number"] = next(numbers) if call.role == "agent" else None
+        if call.ending and PLAYED in call.ending:
+            turn |= {"is_played": True, "differs": call.ending.get(DIFFERS)}
+    return told
 
 
 def _turns_by_step(calls: list[Call], events: list[Json], pictures: Pictures) -> list[Json]:

@@ -2,11 +2,11 @@
 "use strict";
 
 function overviewView(report, board, state) {
-  const isPool = board.systems[0].is_rollouts;
+  const { is_rollouts: isPool, fork } = board.systems[0];
   return [
-    isPool ? card("Rollouts", null, h("p.conclusion", board.conclusion)) : leaderboard(board),
+    isPool ? card("Rollouts", null, h("p.conclusion", board.conclusion)) : fork ? forksCard(report, board, state) : leaderboard(board),
     board.decisions.map((decision) => raceCard(board, decision)),
-    h("div.columns", !isPool && costChart(board), outcomeChart(board, report.outcomes)),
+    h("div.columns", !isPool && !fork && costChart(board), outcomeChart(board, report.outcomes)),
     failuresCard(board),
     board.pairs.length > 0 && pairedDifferences(board),
     board.ran_with != null && ranWith(board),
@@ -96,7 +96,7 @@ function runsView(report, board) {
       h("ul", system.caveats.map((caveat) => h("li", caveat))),
       fields([["trials", statuses.join(", ")], ["paid in all", paid], ...system.facts]),
       h("h3", "To reproduce"),
-      h("p.muted", report.revision ? ["Save ", file, ", and run this beside it"] : "Run this in the report's folder",
+      system.fork ? h("p.muted", "Run this beside the source's folder, with the flags of any other change.") : h("p.muted", report.revision ? ["Save ", file, ", and run this beside it"] : "Run this in the report's folder",
         ", with any --data pointed at your copy."),
       h("pre.command", system.command),
       system.cut_paths.length > 0 && h("p.muted", "First put your own paths into that file, at ",

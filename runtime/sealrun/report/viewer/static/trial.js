@@ -31,11 +31,12 @@ function toolCall({ name, arguments: given, output }) {
     output && h("div.output", h("div.label", "output"), messageBody(output)));
 }
 
-function turnCard(turn, index, isRunning) {
+function turnCard(turn, isRunning) {
   const inputs = turn.inputs.map(message);
   return h(turn.label ? "li.turn.aside" : "li.turn",
-    h("div.turn-head", h("strong", `Turn ${index + 1}`), turn.label && h("span.tag", turn.label),
-      turn.usage && h("span.muted", usageText(turn.usage))),
+    h("div.turn-head", h("strong", turn.number ? `Turn ${turn.number}` : "Call"), turn.label && h("span.tag", turn.label),
+      turn.usage && h("span.muted", turn.is_played ? "played from the source" : usageText(turn.usage))),
+    playedNote(turn),
     turn.rewritten.length > 0 && folded("Earlier messages that the harness rewrote", turn.rewritten.map(message)),
     inputs.length > 0 && (turn.opens || turn.label ? folded("What the model was sent", inputs) : inputs),
     turn.reasoning && [h("div.label", "reasoning"), prose(turn.reasoning, "pre.prose.reasoning")],
@@ -44,6 +45,9 @@ function turnCard(turn, index, isRunning) {
     turn.usage && !turn.text && !turn.tools.length && h("p.muted", "The reply was empty."),
     isRunning && turn.is_unanswered ? h("p.muted", "Waiting for the model.") : turn.problem && h("p.notice", turn.problem));
 }
+
+const turnList = (turns, isRunning) =>
+  h("ol.turns", turns.map((turn) => [turn.step && h("li", h("h3", `Step ${turn.step}`)), turnCard(turn, isRunning)]));
 
 // `name` holds its step in the address.
 function stepper(steps, state, name) {
@@ -83,8 +87,6 @@ function verdictCard(report, board, trial, page, sharedTags) {
 }
 
 function trialColumn(report, board, state, trial, page, sharedTags, side) {
-  const turns = page.turns.flatMap((turn, index) => [
-    ...(turn.step ? [h("li", h("h3", `Step ${turn.step}`))] : []), turnCard(turn, index, trial.kind === "running")]);
   const log = block(page.log, "pre.log");
   return h("div.trial", { "data-key": trial.id }, verdictCard(report, board, trial, page, sharedTags), h("div.story",
     h("h2.narrow-only.whose", systemLabel(board, trial.system), hasEpochs(board.systems[trial.system]) && `epoch ${trial.epoch}`),
@@ -96,7 +98,7 @@ function trialColumn(report, board, state, trial, page, sharedTags, side) {
       block(step.explanation), folded("Its instruction", prose(step.prompt))))),
     page.steps?.length > 0 && card("Browser steps", null, stepper(page.steps, state, `${side}step`)),
     page.dialogue?.length > 0 && card("Dialogue", null, page.dialogue.map((each) => h("div.turn", fields(each)))),
-    card("Turns", page.turns.length ? null : "No model call is on record.", h("ol.turns", turns))));
+    card("Turns", page.turns.length ? null : "No model call is on record.", turnList(page.turns, trial.kind === "running"))));
 }
 
 // A file may be newer than the index that this page holds, so its own outcome and score go with its turns.
@@ -111,7 +113,8 @@ async function trialView(report, board, state) {
   if (!trial) return problem("This report has no such trial. Its run is not among these, or has not begun it.");
   const other = beside === trial ? undefined : beside;
   const trials = other ? [trial, other] : [trial];
-  const pages = await Promise.all(trials.map((each) => loadTrial(report, each)));
+  const loaded = await Promise.all(trials.map((each) => loadTrial(report, each)));
+  const [past, source, pages] = await besideTheSource(report, board, trials, loaded);
   const options = trial.task.trials.map(({ id, system, epoch, outcome }) =>
     [id, `${board.systems[system].name}, epoch ${epoch}: ${words(outcome)}`]);
   const open = (...pair) => { location.hash = trialLink(board, state, ...pair); };
@@ -126,6 +129,7 @@ async function trialView(report, board, state) {
       prompts.map((prompt) => prose(prompt)),
       options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pickTrial),
         choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id ?? "", pickBeside))),
-    h(trials.length > 1 ? "div.columns.paired" : "div", { "data-key": "trials" },
+    past,
+    h(trials.length > 1 || source ? "div.columns.paired" : "div", { "data-key": "trials" }, source,
       trials.map((each, index) => trialColumn(report, board, state, each, pages[index], sharedTags, index ? "beside_" : ""))));
 }
