@@ -33,6 +33,12 @@ def folder_name(name: str) -> str:
     return f"{readable}-{digest(name)[:8]}".lstrip("-")
 
 
+def split_epoch(name: str) -> tuple[str, int | None]:
+    """`NAME#2` is the second epoch. Tables show it with a space, which may be copied too."""
+    found = re.fullmatch(r"(.+?) ?#([0-9]{1,9})", name)
+    return (found[1], int(found[2])) if found else (name, None)
+
+
 def split_ids(text: str) -> list[str]:
     """With commas between them, or one to a line."""
     ids = (id.strip() for id in re.split("[,\r\n]", text.lstrip("\ufeff")))

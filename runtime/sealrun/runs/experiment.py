@@ -24,7 +24,7 @@ from sealrun.runs.plan import Job, Plan, plan_run, plan_scoring
 from sealrun.runs.race.entry import check_settings, entered
 from sealrun.runs.race.source import RaceSource
 from sealrun.runs.report import Report, shortfall
-from sealrun.runs.resume.forks import as_a_fork, with_changes
+from sealrun.runs.resume.forks import as_a_fork
 from sealrun.runs.resume.rules import NO_RETRIES, RetryRequest
 from sealrun.runs.settings.inherited import with_inherited_data
 from sealrun.runs.stored.loading import load_for_scoring, load_stored
@@ -158,18 +158,11 @@ def plan_experiment(
     for settings in experiment:
         check_price_source(settings)
     folder = RunFolder(resumed) if resumed else None
-    if (
-        folder
-        and folder.exists()
-        and len(experiment) == 1
-        and (fork := folder.read_manifest().fork)
-    ):
-        _require_same_use(folder.path, False, for_rollouts)
-        loaded = load_stored(folder, as_a_fork(experiment[0], fork), backend)
-        plan = plan_run(loaded, folder, request)
-        plan.manifest.fork = with_changes(fork, loaded.settings, plan.manifest.identity)
-        return {"": plan}
-    runs = narrowed([load(settings, backend) for settings in experiment])
+    if folder and folder.exists() and (fork := folder.read_manifest().fork):
+        # With the agent that played the past, which may have been edited since.
+        runs = [load_stored(folder, as_a_fork(each, fork), backend) for each in experiment]
+    else:
+        runs = narrowed([load(settings, backend) for settings in experiment])
     for unknown in dict.fromkeys(filter(None, map(_unknown_of_model, runs))):
         log.warning("%s", unknown)
     names = _run_names([loaded.settings for loaded in runs], resumed)
@@ -222,13 +215,12 @@ def rescore(path: Path, data: Path | None, backend: Backend, watcher: Watcher | 
     with ExitStack() as stack:
         runs = []
         for folder in run_folders(path):
-            settings = (stored := folder.read_manifest()).settings
+            settings = folder.read_manifest().settings
             stack.enter_context(locked(folder.path))
             settings = settings.model_copy(update={"data": data or settings.data})
             loaded = load_for_scoring(folder, settings, backend)
             stack.callback(loaded.benchmark.close)
-            (plan := plan_scoring(loaded, folder)).manifest.fork = stored.fork
-            runs.append(Run(prepare(plan, None, control), folder))
+            runs.append(Run(prepare(plan_scoring(loaded, folder), None, control), folder))
         return work_through(path, runs, control, watcher or Watcher())
 
 

@@ -6,8 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sealrun.core.errors import UserError
+from sealrun.core.text import split_epoch
 from sealrun.runs.load import Loaded
-from sealrun.store.folder import run_folders
+from sealrun.runs.resume.rules import require_epoch
+from sealrun.runs.settings.inherited import run_and_epoch
+from sealrun.store.folder import TrialKey, run_folders
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +21,13 @@ def narrowed(runs: Sequence[Loaded]) -> list[Loaded]:
     for loaded in runs:
         settings = loaded.settings
         if settings.failed_in:
-            failed = _not_right(settings.failed_in.expanduser(), settings.benchmark)
-            ids = tuple(id for id in failed if not settings.tasks or id in settings.tasks)
+            named = [
+                (n, None) if n in loaded.cases else split_epoch(n) for n in settings.tasks or ()
+            ]
+            failed = _not_right(settings.failed_in, settings.benchmark, named)
+            if named:
+                failed = [(id, n) for id, n in failed if (id, n) in named or (id, None) in named]
+            ids = tuple(dict.fromkeys(id for id, _ in failed))
             log.info(
                 "Tasks of %s not right in %s: %d.", settings.benchmark, settings.failed_in, len(ids)
             )
@@ -32,13 +40,17 @@ def narrowed(runs: Sequence[Loaded]) -> list[Loaded]:
     return kept
 
 
-def _not_right(path: Path, benchmark: str) -> list[str]:
-    """In any epoch, and in any run of an experiment. An unscored trial is not right either."""
+def _not_right(
+    given: Path, benchmark: str, named: Sequence[tuple[str, int | None]]
+) -> list[TrialKey]:
+    """In any run of an experiment. An unscored trial is not right either."""
+    path, only = run_and_epoch(given)
     manifests = {folder: folder.read_manifest() for folder in run_folders(path)}
     names = sorted({manifest.settings.benchmark for manifest in manifests.values()})
     if benchmark not in names:
         raise UserError(f"{path} ran {', '.join(names)}, not {benchmark}. Check --failed-in.")
-    failed: dict[str, None] = {}
+    failed: list[TrialKey] = []
+    most = 1
     for folder, manifest in manifests.items():
         if manifest.settings.benchmark == benchmark:
             history = folder.read_history()
@@ -46,6 +58,9 @@ def _not_right(path: Path, benchmark: str) -> list[str]:
             epochs = manifest.epochs_by_task(history)
             for task in manifest.tasks:
                 own = epochs.get(task.id, ())
-                if task.has_reference and any((task.id, n) not in right for n in own):
-                    failed[task.id] = None
-    return list(failed)
+                most = max([most, *own])
+                if task.has_reference:
+                    failed += ((task.id, n) for n in own if (task.id, n) not in right)
+    for name, epoch in [(given, only), *((f"{id}#{n}", n) for id, n in named)]:
+        require_epoch(name, epoch, most)
+    return [(id, epoch) for id, epoch in failed if only in (None, epoch)]

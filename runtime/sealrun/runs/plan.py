@@ -22,6 +22,7 @@ from sealrun.core.text import digest, printable
 from sealrun.runs.load import Loaded
 from sealrun.runs.replies import AlreadyPaid, Replayed, Replies
 from sealrun.runs.resume.advice import follow_advice
+from sealrun.runs.resume.forks import with_changes
 from sealrun.runs.resume.identity import (
     OWN_SETTINGS,
     case_digest,
@@ -83,6 +84,8 @@ def plan_run(
             )
         require_same_files(resumed, loaded.kept)
     planned = [task.id for task in stored.tasks] if stored else []
+    epochs = max(loaded.settings.epochs, stored.settings.epochs if stored else 1)
+    request = request.among(loaded.cases, epochs)
     ids = selected(loaded, [*planned, *((stored and stored.settings.tasks) or ())], request)
     if stored and all(
         getattr(loaded.settings, n) == getattr(stored.settings, n) for n in SELECTION
@@ -280,6 +283,7 @@ def _manifest(
         data_digest=data_digest(cases),
         tasks=list(tasks.values()),
         race=stored.race if stored else None,
+        fork=with_changes(stored.fork, settings, identity) if stored and stored.fork else None,
         rollouts=bool(stored and stored.rollouts),
     )
 

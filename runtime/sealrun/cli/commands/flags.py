@@ -189,7 +189,9 @@ TASKS: Group = (
         "tasks": Flag(
             "tasks", list[str], "Only these ids, with commas between. Can be repeated.", listed
         ),
-        "failed_in": Flag("failed_in", Path, "Only the tasks that this run did not get right."),
+        "failed_in": Flag(
+            "failed_in", Path, "Only the tasks that RUN, or RUN#EPOCH, did not get right."
+        ),
         "limit": Flag("limit", int, "Only the first N tasks."),
         "shard": Flag("shard", str, "I/N: every Nth task, from the Ith."),
         "epochs": Flag("epochs", int, "Run each task this many times."),

@@ -45,7 +45,7 @@ def run(
     run_dir: RunDir = None,
     resume: Resume = False,
     retry_tasks: Annotated[
-        list[str] | None, typer.Option(help="With --resume: run these ids again.")
+        list[str] | None, typer.Option(help="With --resume: run these again, as ID or ID#EPOCH.")
     ] = None,
     retry_status: Annotated[
         list[str] | None, typer.Option(help="With --resume: and these statuses.")

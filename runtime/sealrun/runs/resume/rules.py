@@ -1,11 +1,13 @@
 """The resume rules: given a trial's earlier attempts, what is left to do."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
 from sealrun.core.errors import UserError
 from sealrun.core.statuses import Status
+from sealrun.core.text import split_epoch
 from sealrun.store.attempt import Attempt, Header, is_capped
+from sealrun.store.folder import TrialKey
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class RetryRequest:
 
     tasks: Collection[str] = ()
     statuses: Collection[Status] = ()
+    trials: Collection[TrialKey] = ()
 
     @classmethod
     def by_name(cls, tasks: Collection[str], statuses: Collection[str]) -> "RetryRequest":
@@ -21,11 +24,27 @@ class RetryRequest:
             raise UserError(f"There is no status '{unknown[0]}'. Choose from: {', '.join(Status)}.")
         return cls(tasks, [Status(name.lower()) for name in statuses])
 
+    def among(self, ids: Container[str], epochs: int) -> "RetryRequest":
+        """With each ID#EPOCH read as one trial, unless a task has that very id."""
+        named = [(name, None) if name in ids else split_epoch(name) for name in self.tasks]
+        named = [(id, n) for id, n in named if id in ids and n is not None]
+        for id, epoch in named:
+            require_epoch(f"{id}#{epoch}", epoch, epochs)
+        rest = [name for name in self.tasks if name in ids or split_epoch(name) not in named]
+        return RetryRequest(rest, self.statuses, {(id, epoch or 0) for id, epoch in named})
+
     def covers(self, attempt: Attempt) -> bool:
-        return attempt.header.task_id in self.tasks or attempt.result.status in self.statuses
+        id, epoch = attempt.header.task_id, attempt.header.epoch
+        is_named = id in self.tasks or (id, epoch) in self.trials
+        return is_named or attempt.result.status in self.statuses
 
 
 NO_RETRIES = RetryRequest()
+
+
+def require_epoch(name: object, epoch: int | None, epochs: int) -> None:
+    if epoch is not None and not 1 <= epoch <= epochs:
+        raise UserError(f"'{name}' names epoch {epoch}, and that run has epochs 1 to {epochs}.")
 
 
 def next_header(

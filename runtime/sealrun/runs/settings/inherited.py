@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import RunSettings
+from sealrun.core.text import split_epoch
 from sealrun.store.folder import run_folders, stored_settings
 from sealrun_data.catalog import canonical_name
 from sealrun_data.harbor.names import HubName, meant_by
@@ -17,6 +18,13 @@ def with_inherited_data(
     stored = stored_settings(resumed) if resumed else []
     on_data = (_still_on_samples(_on_the_same_data(each), stored) for each in experiment)
     return [_still_racing(_still_on_its_version(each, stored), stored) for each in on_data]
+
+
+def run_and_epoch(failed_in: Path) -> tuple[Path, int | None]:
+    """RUN#EPOCH, unless a folder has that very name."""
+    path = failed_in.expanduser()
+    name, epoch = (path, None) if path.exists() else split_epoch(str(path))
+    return Path(name), epoch
 
 
 def _still_racing(settings: RunSettings, stored: Sequence[RunSettings]) -> RunSettings:
@@ -40,7 +48,7 @@ def _still_on_its_version(settings: RunSettings, stored: Sequence[RunSettings]) 
 
 def _on_the_same_data(settings: RunSettings) -> RunSettings:
     """Ids mean something only in the earlier run's data, so that is the default."""
-    for folder in run_folders(settings.failed_in.expanduser()) if settings.failed_in else ():
+    for folder in run_folders(run_and_epoch(settings.failed_in)[0]) if settings.failed_in else ():
         earlier = folder.read_manifest().settings
         if earlier.benchmark == canonical_name(settings.benchmark) and not settings.data:
             same = {"data": earlier.data, "split": settings.split or earlier.split}

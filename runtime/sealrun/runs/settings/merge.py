@@ -16,7 +16,9 @@ from sealrun.core.settings.config import validate
 from sealrun.core.settings.experiment_file import LABEL, read_experiment
 from sealrun.core.settings.paths import anchored, anchored_run
 from sealrun.core.settings.schema import RunSettings, needs_no_model, plain_keys
-from sealrun.store.folder import holds_run, stored_settings
+from sealrun.core.text import split_epoch
+from sealrun.runs.settings.inherited import run_and_epoch
+from sealrun.store.folder import holds_run, run_folders, stored_settings
 from sealrun_data.catalog import canonical_name
 
 AXES = ("benchmark", "harness", "model")
@@ -38,8 +40,19 @@ def settings_of_command(
     if resume and "benchmark" not in flags:
         raise UserError(f"There is no run to resume in {run_dir}. Check --run-dir.")
     if "failed_in" in flags and "benchmark" not in flags:
-        return settings_from(flags["failed_in"], EVERY_TASK | NO_RIVAL | flags)
+        return _settings_of_failed(EVERY_TASK | NO_RIVAL | flags)
     return settings_from(None, flags)
+
+
+def _settings_of_failed(flags: Raw) -> list[RunSettings]:
+    """Single trials are done once each, and not as often as the earlier run did its tasks."""
+    path, epoch = run_and_epoch(flags["failed_in"])
+    runs = settings_from(path, flags)
+    if "epochs" in flags or not (epoch or flags["tasks"]):
+        return runs
+    ids = {task.id for folder in run_folders(path) for task in folder.read_manifest().tasks}
+    is_single = epoch or all(n not in ids and split_epoch(n)[1] for n in flags["tasks"])
+    return settings_from(path, flags | {"epochs": 1}) if is_single else runs
 
 
 def settings_from(source: Path | None, changes: Raw) -> list[RunSettings]:
