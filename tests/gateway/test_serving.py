@@ -154,3 +154,33 @@ def test_a_trial_holds_only_so_many_bytes_of_requests_at_once(model, trial, monk
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(ask, [400_000] * 8)) == {b"HTTP/1.1 200"}
     assert max(most) <= 2
+
+
+def test_requests_are_read_as_any_client_frames_them(client, model):
+    model.script = lambda request: say("hi")
+    body = json.dumps({"messages": HELLO}).encode()
+    post, length = b"POST /v1/chat/completions HTTP/1.1\r\n", b"content-length: %d\r\n" % len(body)
+
+    def statuses(*requests):
+        with socket.create_connection((client.base_url.host, client.base_url.port)) as peer:
+            with suppress(ConnectionError):
+                peer.sendall(b"".join(requests))
+                peer.shutdown(socket.SHUT_WR)
+            replies = b""
+            with suppress(ConnectionError):
+                while piece := peer.recv(1 << 16):
+                    replies += piece
+            return [int(reply[:3]) for reply in replies.split(b"HTTP/1.1 ")[1:]]
+
+    assert statuses(
+        post + b"Connection: Upgrade\r\nUpgrade: h2c\r\n" + length + b"\r\n" + body,
+        b"\r\n" + post + b"Expect: 100-continue\r\n" + length + b"\r\n" + body,
+        post + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(body), body),
+        b"GET /v1/models HTTP/1.1\r\n\r\n",
+        (post + length + b"Connection: close\r\n\r\n").replace(b"\r", b"") + body,
+        post + length + b"\r\n" + body,
+    ) == [200, 100, 200, 200, 404, 200]
+    long = b"X: " + b"x" * server.MAX_HEAD_BYTES + b"\r\n"
+    for head in (b"hello\r\n", post + b"Content-Length: -1\r\n", post + long):
+        assert statuses(head + b"\r\n") == [400]
+    assert len(model.requests) == 4

@@ -2,11 +2,13 @@
 
 import io
 import json
+import re
 from concurrent.futures import wait
-from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler
-from typing import Any
+from contextlib import ExitStack, suppress
+from http import HTTPStatus
 from urllib.parse import urlsplit
+
+import httptools
 
 from sealrun.core.aliases import Json
 from sealrun.core.control import in_background
@@ -17,6 +19,7 @@ from sealrun.gateway.apis.api import Api
 from sealrun.gateway.apis.table import APIS
 from sealrun.gateway.gateway import Gateway
 
+MAX_HEAD_BYTES = 128 << 10
 MAX_BODY_BYTES = 48 << 20
 SMALL_BODY_BYTES = 256 << 10  # Up to this, a request never waits for room.
 KEEP_ALIVE_SECONDS = 10.0
@@ -27,23 +30,35 @@ def serve(gateway: Gateway, connection: io.RawIOBase) -> None:
     Handler(connection, gateway)
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
+class Handler:
     def __init__(self, connection: io.RawIOBase, gateway: Gateway) -> None:
         self.gateway = gateway
         self.rfile = io.BufferedReader(connection)
         self.wfile = io.BufferedWriter(connection)
-        self.handle()
-        self.wfile.flush()
+        self.close_connection = False
+        while not self.close_connection and (head := self._read_head()):
+            self.path, self.headers = head.path, head.headers
+            self.close_connection = not (head.keeps_alive and head.method in ("GET", "POST"))
+            if head.method == "POST":
+                self.do_POST()
+            else:
+                self.do_GET()
+            self.wfile.flush()
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-    def handle_expect_100(self) -> bool:
-        super().handle_expect_100()
+    def _read_head(self) -> "_Head | None":
+        lines, room = [], MAX_HEAD_BYTES
+        while (line := self.rfile.readline(room)).endswith(b"\n"):
+            lines.append(line.rstrip() + b"\r\n")  # A script may end its lines with \n alone.
+            room -= len(line)
+            if line.isspace() and len(lines) > 1:
+                break
+        head = _Head(b"".join(lines))
+        if not head.method and (line or lines):
+            self._send_error(400, f"malformed headers, or over {MAX_HEAD_BYTES >> 10} KiB of them")
+        elif head.headers.get("expect", "").lower() == "100-continue":
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self.wfile.flush()
-        return True
+        return head if head.method else None
 
     def do_GET(self) -> None:
         if self.path == "/mcp":
@@ -97,17 +112,14 @@ class Handler(BaseHTTPRequestHandler):
             self._send_json(200, self._reply_to(api, request))
 
     def _reply_to(self, api: Api, request: Json) -> Json:
-        return self.gateway.answer(api.name, request, dict(self.headers))
+        return self.gateway.answer(api.name, request, self.headers)
 
     def _stream(self, api: Api, request: Json) -> None:
         events = in_background(lambda: api.served.event_stream(self._reply_to(api, request)))
         if wait([events], KEEP_ALIVE_SECONDS).done:  # Until now an error can still be a status.
             self._send(200, events.result(), "text/event-stream")
             return
-        self.send_response_only(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+        self._send_head(200, "text/event-stream", "Transfer-Encoding: chunked")
         while not events.done():
             self._send_chunk(api.served.KEEP_ALIVE)
             wait([events], KEEP_ALIVE_SECONDS)
@@ -124,7 +136,7 @@ class Handler(BaseHTTPRequestHandler):
     def _read_body(self) -> bytes:
         closing, self.close_connection = self.close_connection, True  # Until the body is read.
         try:
-            if "chunked" in self.headers.get("Transfer-Encoding", "").lower():
+            if "chunked" in self.headers.get("transfer-encoding", "").lower():
                 chunks = bytearray()
                 while size := int(self.rfile.readline(100).partition(b";")[0], 16):
                     chunks += self._read(size, len(chunks))
@@ -132,7 +144,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.rfile.readline(100)
                 body = bytes(chunks)
             else:
-                body = self._read(int(self.headers.get("Content-Length", 0)), 0)
+                body = self._read(int(self.headers.get("content-length", 0)), 0)
         except ValueError:
             raise form.BadRequest("the body's length is malformed") from None
         self.close_connection = closing
@@ -144,7 +156,7 @@ class Handler(BaseHTTPRequestHandler):
         if so_far + size > MAX_BODY_BYTES:
             raise TrialEnded(Status.CONTEXT_LIMIT, f"a request of over {MAX_BODY_BYTES >> 20} MiB")
         if so_far <= SMALL_BODY_BYTES < so_far + size:  # A chunked one may grow to the limit.
-            expected = MAX_BODY_BYTES if "Transfer-Encoding" in self.headers else size
+            expected = MAX_BODY_BYTES if "transfer-encoding" in self.headers else size
             self._held.enter_context(self.gateway.room_for(expected))
         return self.rfile.read(size)
 
@@ -155,11 +167,35 @@ class Handler(BaseHTTPRequestHandler):
         self._send(status, json.dumps(value).encode(), "application/json")
 
     def _send(self, status: int, body: bytes, content_type: str) -> None:
-        self.send_response_only(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
+        self._send_head(status, content_type, f"Content-Length: {len(body)}")
         self.wfile.write(body)
+
+    def _send_head(self, status: int, content_type: str, length: str) -> None:
+        first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"
+        self.wfile.write(f"{first}\r\nContent-Type: {content_type}\r\n{length}\r\n\r\n".encode())
+
+
+class _Head:
+    """Of a request. It has no method unless it is whole and well formed."""
+
+    def __init__(self, text: bytes) -> None:
+        self.method = self.path = ""
+        self.headers: dict[str, str] = {}  # By lower-case name.
+        self._parser = httptools.HttpRequestParser(self)
+        # A client that offers another protocol, as Java's does, goes on in this one.
+        with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._parser.feed_data(text)
+        del self._parser  # The two hold each other.
+
+    def on_url(self, url: bytes) -> None:
+        self.path = re.sub("^/+", "/", url.decode("latin-1"))
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        self.method = self._parser.get_method().decode()
+        self.keeps_alive = self._parser.should_keep_alive()
 
 
 def _error(message: str, status: int = 400) -> Json:

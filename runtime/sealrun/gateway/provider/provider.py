@@ -22,12 +22,13 @@ from sealrun.gateway.apis.table import first_target
 from sealrun.gateway.provider.bounds import Bounds
 from sealrun.gateway.provider.classifying import classify
 from sealrun.gateway.provider.complaint import MAX_RETRY_AFTER, Complaint
+from sealrun.gateway.provider.connections import is_loopback
 from sealrun.gateway.provider.failures import ProviderFailure, failure_in_reply
 from sealrun.gateway.provider.lessons import RunLessons
 from sealrun.gateway.provider.outgoing import Outgoing
 from sealrun.gateway.provider.refused import Refused
 from sealrun.gateway.provider.stream import Stream, as_object
-from sealrun.gateway.provider.transport import NoReply, Transport, is_loopback
+from sealrun.gateway.provider.transport import NoReply, Transport
 from sealrun.gateway.provider.truncation import Window
 from sealrun.gateway.scripted import Script, scripted_server
 

@@ -1,31 +1,35 @@
-"""HTTP to a provider: connections kept alive, and each call bounded in time, silence and size."""
+"""HTTP to a provider, with each call bounded in time, silence and size.
+
+llhttp reads the replies. A whole client in Python took more time than all else in a call.
+"""
 
 import errno
-import ipaddress
-import urllib.request
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from http.client import HTTPException
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urljoin
 
-import urllib3
-from urllib3.connection import HTTPConnection, HTTPSConnection
+import httptools
+from urllib3.exceptions import HTTPError
 
-from sealrun.core.errors import UserError
 from sealrun.gateway.provider.bounds import Bounds, Watcher
-from sealrun_data.trust import trust_store
+from sealrun.gateway.provider.connections import Connections, Route
 
-CONNECT_SECONDS = 15.0
-_ONLY_REDIRECTS = urllib3.Retry(
-    total=None,
-    connect=False,
-    read=False,
-    other=0,
-    redirect=5,
-    raise_on_redirect=False,
-    respect_retry_after_header=False,
-    remove_headers_on_redirect=("authorization", "x-api-key", "x-goog-api-key"),
+MAX_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+_SEE_OTHER = 303
+_SECRET_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
+_USUAL = {
+    "Content-Type": "application/json",
+    "User-Agent": "sealrun",
+    "Accept-Encoding": "identity",
+}
+_PIECE_BYTES = 1 << 16
+_BROKEN = (
+    *(OSError, HTTPError, HTTPException, zlib.error),
+    *(httptools.HttpParserError, httptools.HttpParserUpgrade),
 )
 
 
@@ -37,85 +41,141 @@ class NoReply(Exception):
         self.usage: object = None  # What a stream had reported so far. None if none had begun.
 
 
-_bounds: ContextVar[Bounds] = ContextVar("bounds")
-
-
-class _Connection(HTTPConnection):
-    """Hands its socket to the call's bounds before a byte is sent, so they cover the headers."""
-
-    def request(self, *arguments: Any, **options: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        _bounds.get().set_socket(self.sock)
-        self.timeout = None
-        super().request(*arguments, **options)
-
-
-class _SecureConnection(_Connection, HTTPSConnection):
-    pass
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = _Connection
-
-
-class _SecurePool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _SecureConnection
-
-
 class Transport:
     def __init__(self, base_url: str) -> None:
-        self._pools = _open_pools(base_url)
-        self._pools.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+        self._connections = Connections(base_url)
         self.watcher = Watcher()
 
     def close(self) -> None:
-        self._pools.clear()
+        self._connections.close()
         self.watcher.close()
 
     @contextmanager
     def post(
         self, url: str, body: bytes, headers: Mapping[str, str], bounds: Bounds
     ) -> Iterator[tuple[int, Mapping[str, str], Iterator[bytes]]]:
-        """Yields the reply's status, headers and bytes. Raises NoReply."""
-        _bounds.set(bounds)
-        response = None
+        """Yields the reply's status, headers by lower-case name, and bytes. Raises NoReply."""
+        method = "POST"
         try:
-            response = self._pools.urlopen(
-                "POST",
-                url,
-                body=body,
-                headers={"Content-Type": "application/json", "User-Agent": "sealrun", **headers},
-                retries=_ONLY_REDIRECTS,
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=None),
-                preload_content=False,
-                release_conn=False,
-            )
-            yield response.status, response.headers, self._read(response, bounds)
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+            route = self._connections.route(url)
+            for redirects_left in range(MAX_REDIRECTS, -1, -1):
+                with self._exchange(method, route, headers, body, bounds) as reply:
+                    place = reply.status in _REDIRECTS and reply.headers.get("location")
+                    if not (place and redirects_left):
+                        yield reply.status, reply.headers, reply.pieces()
+                        return
+                before, route = route, self._connections.route(url := urljoin(url, place))
+                if route.origin != before.origin:
+                    headers = {n: v for n, v in headers.items() if n.lower() not in _SECRET_HEADERS}
+                if reply.status == _SEE_OTHER:
+                    method, body = "GET", b""
+        except _BROKEN as error:
             raise _no_reply(error, bounds) from None
-        finally:
-            # One that was not read to its end cannot be used again.
-            if response is not None and response.connection:
-                response.close()
-                response.release_conn()
 
-    def _read(self, response: urllib3.BaseHTTPResponse, bounds: Bounds) -> Iterator[bytes]:
-        size = 0
-        while True:
+    @contextmanager
+    def _exchange(
+        self, method: str, route: Route, headers: Mapping[str, str], body: bytes, bounds: Bounds
+    ) -> Iterator["_Reply"]:
+        fields = {**route.headers, **_USUAL, **headers, "Content-Length": len(body)}
+        lines = [f"{method} {route.target} HTTP/1.1", *(f"{n}: {v}" for n, v in fields.items())]
+        if not "".join(lines).isprintable():
+            raise OSError("a header holds a control character")
+        peer = self._connections.take(route.origin)
+        reply = _Reply(peer, bounds)
+        try:
+            bounds.set_socket(peer)
+            with suppress(ConnectionError):  # A server may refuse before it has read it all.
+                peer.sendall("\r\n".join([*lines, "", ""]).encode() + body[:_PIECE_BYTES])
+                if rest := memoryview(body)[_PIECE_BYTES:]:
+                    peer.sendall(rest)
+            while not reply.status:
+                reply.receive()
+            yield reply
+        finally:
+            bounds.set_socket(False)
+            if reply.close():
+                self._connections.give_back(route.origin, peer)
+            else:
+                peer.close()
+
+
+class _Reply:
+    """The parser calls its `on_` methods."""
+
+    def __init__(self, peer: Any, bounds: Bounds) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self._peer, self._bounds = peer, bounds
+        self._received: list[bytes] = []
+        self._size = 0
+        self._has_ended = self._keeps_alive = False
+        self._parser = httptools.HttpResponseParser(self)
+        # These guard a server against smuggled requests. Providers' relays do not all keep them.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_transfer_encoding=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
+
+    def on_message_begin(self) -> None:
+        if self._has_ended:
+            raise ValueError("a second reply")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:  # Any other comes before the reply.
+            self.status = status
+
+    def on_body(self, piece: bytes) -> None:
+        self._received.append(piece)
+
+    def on_message_complete(self) -> None:
+        self._has_ended = bool(self.status)
+        self._keeps_alive = self._has_ended and self._parser.should_keep_alive()
+
+    def close(self) -> bool:
+        """Whether its connection can be used again."""
+        del self._parser  # The two hold each other.
+        return self._keeps_alive
+
+    def receive(self) -> None:
+        if data := self._peer.recv(_PIECE_BYTES):
+            self._count(data)
             try:
-                piece = response.read1(1 << 16)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
-                raise _no_reply(error, bounds) from None
-            if not piece:
-                break
-            if (size := size + len(piece)) > bounds.size:
-                raise NoReply(f"the reply grew past {bounds.size >> 20} MiB", cut_off=True)
-            if not response.connection:  # Back in the pool, where another call may take it.
-                bounds.set_socket(False)
-            yield piece
-        if bounds.passed and bounds.socket:
-            raise NoReply(bounds.passed, cut_off=True)
+                self._parser.feed_data(data)
+            except httptools.HttpParserError:
+                self._keeps_alive = False
+                if not self._has_ended:  # What follows a whole reply does not spoil it.
+                    raise
+            return
+        has_length = {"content-length", "transfer-encoding"} & self.headers.keys()
+        if has_length or not self.status or self._bounds.passed:
+            raise ConnectionError("the server hung up before its reply was complete")
+        self._has_ended = True
+
+    def pieces(self) -> Iterator[bytes]:
+        is_packed = self.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        unpacker = zlib.decompressobj(32 + zlib.MAX_WBITS) if is_packed else None
+        try:
+            while self._received or not self._has_ended:
+                if not self._received:
+                    self.receive()
+                piece, self._received = b"".join(self._received), []
+                if unpacker:
+                    self._count(piece := unpacker.decompress(piece, self._bounds.size))
+                if piece:
+                    yield piece
+        except _BROKEN as error:
+            raise _no_reply(error, self._bounds) from None
+
+    def _count(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > self._bounds.size:
+            raise NoReply(f"the reply grew past {self._bounds.size >> 20} MiB", cut_off=True)
 
 
 def _no_reply(error: Exception, bounds: Bounds) -> NoReply | OSError:
@@ -124,30 +184,3 @@ def _no_reply(error: Exception, bounds: Bounds) -> NoReply | OSError:
         return cause  # This machine's fault, and not the provider's.
     reason = bounds.passed or str(getattr(error, "reason", None) or error)
     return NoReply(reason, unreachable=bounds.socket is None, cut_off=bool(bounds.passed))
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def _open_pools(url: str) -> urllib3.PoolManager:
-    parts = urlsplit(url)
-    options: dict[str, Any] = {"maxsize": 256}
-    if parts.scheme == "https":
-        options["ssl_context"] = trust_store()
-    proxies = {} if is_loopback(url) else urllib.request.getproxies()
-    address = proxies.get(parts.scheme) or proxies.get("all")
-    if not address or urllib.request.proxy_bypass(parts.netloc):
-        return urllib3.PoolManager(**options)
-    proxy = urlsplit(address if "://" in address else f"http://{address}")
-    if proxy.scheme not in ("http", "https"):
-        raise UserError(
-            f"A {proxy.scheme} proxy is not supported. Name an HTTP one in HTTPS_PROXY."
-        )
-    if proxy.username:
-        login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-        options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
-    return urllib3.ProxyManager(f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", **options)
