@@ -216,12 +216,15 @@ def test_an_inexact_reply_is_only_context_and_a_cut_one_is_flagged(agent):
 
 
 def test_messages_have_objects_for_arguments_and_the_ids_of_their_results(agent):
-    history = agent.ask(TASK, calls(call("look", at=["a", None]), call("spawn", "{}")))
+    history = agent.ask(TASK, calls(call("look", at=["a", None]), call("spawn", n=[10**20])))
     history[2]["tool_calls"][0]["id"] = history[3]["tool_call_id"] = "renamed"
     agent.ask(history, say("Done."))
     training = read_training(agent.folder)
     made = training.messages[2]["tool_calls"]
-    assert [each["function"]["arguments"] for each in made] == [{"at": ["a", None]}, {}]
+    assert [each["function"]["arguments"] for each in made] == [
+        {"at": ["a", None]},
+        {"n": [str(10**20)]},
+    ]
     assert [each["id"] for each in made] == [m["tool_call_id"] for m in training.messages[3:5]]
     assert [tool["function"]["name"] for tool in training.tools] == ["look", "spawn"]
     assert read_calls(agent.folder)[1].request["messages"] == history
@@ -251,13 +254,14 @@ def test_the_command_takes_scored_trials_of_several_runs(model, tmp_path):
     run(two, limit=1, epochs=2)
     run(plain, token_ids=False, tasks=["t1"])
 
-    rows, said = export(one, two, one, "--format", "tokens")
+    runtime("replay", two, "--run-dir", tmp_path / "again")
+    rows, said = export(one, two, one, tmp_path / "again", "--format", "tokens")
     trials = [(row["task_id"], row["epoch"], row["reward"]) for row in rows]
     assert trials == [("t0", 1, 1), ("t1", 1, 0), ("t2", 1, 1), ("t0", 1, 1), ("t0", 2, 1)]
     ids = [sequence["token_ids"] for row in rows for sequence in row["sequences"]]
     assert ids == [prompt + sampled for prompt, sampled in model.served[:5]]
     assert "5 trials gave 5 sequences" in said and "began 0 times" in said
-    assert "Trials left out: 1 unscored." in said
+    assert "Trials left out: 1 unscored; 2 copied" in said
 
     rows, said = export(one, plain, "--format", "sft")
     assert [row["messages"][-1]["content"] for row in rows] == ["\ufffd 0", "\ufffd 4"]

@@ -18,6 +18,7 @@ from sealrun.store.forks import PLAYED
 from sealrun.store.metrics import latest_attempts
 
 _UNSCORED, _UNDER, _EMPTY = "unscored", "under --min-score", "with no reply to train on"
+_COPIED = "copied from another of these runs, as by a replay or a merge"
 _REPLIES_LEFT_OUT = {
     choosing.SIDE_CALL: "to side calls, such as for a title",
     choosing.RETRIED: "that the harness threw away and asked for again",
@@ -37,6 +38,7 @@ class TrainingExport:
         self._trials_left_out: Counter[str] = Counter()
         self._replies_left_out: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
+        self._origins: set[int] = set()
         for run in self._runs if of_tokens else ():
             if not run.read_manifest().settings.model.token_ids:
                 raise UserError(
@@ -73,6 +75,11 @@ class TrainingExport:
             self._trials_left_out[_UNSCORED if score is None else _UNDER] += 1
             return []
         training = read_training(attempt.folder)
+        origin = hash((attempt.header.task_id, attempt.header.epoch, training.origin))
+        if training.origin and origin in self._origins:
+            self._trials_left_out[_COPIED] += 1
+            return []
+        self._origins.add(origin)
         parts = training.sequences if self._of_tokens else training.conversations
         self._replies_left_out += training.left_out(of_tokens=self._of_tokens)
         if not (parts or self._of_tokens):

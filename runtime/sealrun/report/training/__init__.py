@@ -39,6 +39,11 @@ class Training:
     def _main(self) -> Json:
         return next((c for c in reversed(self.conversations) if c["conversation"] == MAIN), {})
 
+    @property
+    def origin(self) -> tuple[tuple[str, float], ...]:
+        """When each reply came. A replay or a merge of the attempt has the same."""
+        return tuple((reply.call.key, reply.ending.get("time", 0)) for reply in self._replies)
+
     def left_out(self, *, of_tokens: bool) -> Counter[str]:
         """The agent's replies that are not trained on, by the reason."""
         reasons = (left_out_of_tokens(r) if of_tokens else r.left_out for r in self._replies)

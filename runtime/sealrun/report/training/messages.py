@@ -1,6 +1,7 @@
 """An attempt's conversations as `messages` and `tools`, in the form that chat templates take."""
 
 from dataclasses import dataclass, field
+from math import isfinite
 
 from sealrun.core.aliases import Json
 from sealrun.gateway.apis.form import json_object
@@ -87,10 +88,20 @@ def _message(given: Json) -> Json:
             "type": "function",
             "function": {
                 "name": call["function"]["name"],
-                "arguments": json_object(call["function"]["arguments"]) or {},
+                "arguments": _loadable(json_object(call["function"]["arguments"]) or {}),
             },
         }
         for call in given.get("tool_calls") or ()
     ]
     optional = {"reasoning_content": reasoning_text(given), "tool_calls": calls}
     return message | {name: value for name, value in optional.items() if value} | {"weight": 0}
+
+
+def _loadable(value: object) -> object:
+    """One number that does not fit 64 bits would spoil the whole file for `datasets`."""
+    if isinstance(value, dict):
+        return {name: _loadable(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_loadable, value))
+    is_huge = isinstance(value, int) and abs(value) >= 1 << 63
+    return str(value) if is_huge or (isinstance(value, float) and not isfinite(value)) else value
