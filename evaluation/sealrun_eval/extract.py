@@ -86,6 +86,8 @@ def _phrases(text: str) -> Iterator[Candidate]:
 
 def final_number(reply: str) -> str | None:
     """The one number that the reply commits to."""
+    if reply.isascii() and reply.isdecimal() and len(reply) < 100:  # As most golds are.
+        return reply
     text = plain_notation(spoken(reply))
     claim = commitment(text, _results, is_working=True)
     if not claim.candidates and (word := short_answer(reply).lower()) in _WORDS.split():

@@ -1,11 +1,12 @@
 """Tokens and money, in one form for every provider."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 
 from pydantic import BaseModel
 
 
-class Usage(BaseModel):
+class Usage(BaseModel, frozen=True):
     """What one call, or any sum of calls, consumed."""
 
     calls: int = 0
@@ -33,6 +34,15 @@ class Usage(BaseModel):
         return Usage(**{k: max(0, round(v - vars(other)[k], 12)) for k, v in vars(self).items()})
 
 
+NO_USAGE = Usage()
+_NONE = NO_USAGE.model_dump()
+
+
+def shared_usage(stored: object) -> object:
+    """As a validator. Most of a run's usages are empty, and one object does for them all."""
+    return NO_USAGE if stored == _NONE else stored
+
+
 def total_usage(usages: Iterable[Usage]) -> Usage:
-    rows = [vars(usage) for usage in usages]
-    return Usage(**{name: round(sum(row[name] for row in rows), 12) for name in Usage.model_fields})
+    rows = [vars(usage) for usage in usages if usage is not NO_USAGE]
+    return Usage(**{name: round(sum(map(itemgetter(name), rows)), 12) for name in _NONE})

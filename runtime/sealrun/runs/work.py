@@ -79,7 +79,8 @@ def begin_in_folder(run: Run) -> None:
     if kept := run.plan.loaded.kept:
         kept.write(run.folder.path)
         remember(kept.index)
-    run.folder.remove_leftovers(run.history)
+    is_finished = not (run.plan.jobs or run.manifest.rollouts)
+    run.folder.remove_leftovers(run.history, is_finished=is_finished)
 
 
 def _sum_up(runs: Sequence[Run], control: Control) -> list[RunSummary]:

@@ -6,17 +6,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from sealrun.core import quick_json
 from sealrun.core.errors import UserError
 from sealrun.core.scores import Verdict
 from sealrun.core.statuses import AWAITING_SCORE, Cause, Status
-from sealrun.core.usage import Usage
+from sealrun.core.usage import NO_USAGE, Usage, shared_usage
 from sealrun.store.events import EVENTS_FILE
-from sealrun.store.files import read_lines, write_json
+from sealrun.store.files import read_bytes, read_lines, write_json
 from sealrun.store.record import judge_bill, read_bill
 from sealrun_data.locks import is_locked, take_lock
 
@@ -64,8 +64,8 @@ class Result(Header):
     draft: str | None = None  # An answer file that was not handed in.
     episode: dict[str, Any] = {}
     usage: Usage = Usage()
-    task_model_usage: Usage = Usage()
-    judge_usage: Usage = Usage()
+    task_model_usage: Annotated[Usage, BeforeValidator(shared_usage)] = NO_USAGE
+    judge_usage: Annotated[Usage, BeforeValidator(shared_usage)] = NO_USAGE
     paid: Usage = Usage()
     unanswered_calls: int = 0
     malformed_tool_calls: int = 0
@@ -221,8 +221,7 @@ def _attempt_numbers(task_folder: Path) -> list[int]:
 def _read(folder: Path, name: str, kind: type[Header]) -> Header | None:
     path = f"{folder}/{name}"
     try:
-        with open(path, "rb", buffering=0) as file:
-            return kind.model_validate(quick_json.loads(file.read()))
+        return kind.model_validate(quick_json.loads(read_bytes(path)))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):

@@ -68,6 +68,20 @@ def append_line(path: Path, value: object, *, durable: bool = False) -> None:
         file.append(value, durable=durable)
 
 
+def read_bytes(path: str) -> bytes:
+    """For many small files, where a file object would double the cost."""
+    file, pieces = os.open(path, os.O_RDONLY), []
+    try:
+        while piece := os.read(file, 1 << 16):
+            pieces.append(piece)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(file)
+    return b"".join(pieces)
+
+
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
     """The whole lines of a JSON lines file, which need not exist. A torn line is passed over."""
     if not path.exists():

@@ -168,9 +168,12 @@ class RunFolder:
                 history[attempt.header.task_id, attempt.header.epoch].append(attempt)
         return dict(history)
 
-    def remove_leftovers(self, history: History) -> None:
-        """The temporary files of writes that a kill cut short. For the holder of the lock."""
-        places = ("", "predictions*/*/", "tasks/*/", "tasks/*/run_*/")
+    def remove_leftovers(self, history: History, *, is_finished: bool = False) -> None:
+        """The temporary files of writes that a kill cut short. For the holder of the lock.
+
+        A kill in a trial's write leaves work to do, so a finished run's trials are not searched.
+        """
+        places = ["", "predictions*/*/", *([] if is_finished else ["tasks/*/", "tasks/*/run_*/"])]
         found = [path for place in places for path in self.path.glob(place + TEMPORARY_FILES)]
         for attempts in history.values():  # A finished attempt's output is all the agent's.
             outputs = (attempt.folder / "output" for attempt in attempts if not attempt.saved)

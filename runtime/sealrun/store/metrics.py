@@ -139,7 +139,9 @@ def other_metrics_shown(figures: Json) -> dict[str, float]:
 
 
 def usage_figures(usage: Usage) -> Json:
-    return usage.model_dump(exclude={"known_cost", "unpriced_calls"}) | {"cost": usage.cost}
+    figures = vars(usage) | {"cost": usage.cost}
+    del figures["known_cost"], figures["unpriced_calls"]
+    return figures
 
 
 def result_line(attempt: Attempt, run_is_live: bool = False) -> Json:
