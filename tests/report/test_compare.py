@@ -212,7 +212,7 @@ def test_refuses_unlike_runs(rivals, hostile_runs, model, tmp_path):
     with pytest.raises(sealrun.UserError, match="different data"):
         compare_runs([rivals[0], other])
     with pytest.raises(sealrun.UserError, match="not a run folder"):
-        compare_runs([tmp_path])
+        compare_runs([other / "tasks"])
     assert len(compare_runs([*rivals, rivals[0], hostile_runs]).leaderboards[0].systems) == 3
 
 

@@ -96,6 +96,8 @@ def _line(folder: RunFolder, manifest: Manifest, metrics: Json, is_live: bool) -
 def _marks(manifest: Manifest) -> list[str]:
     tasks, available = len(manifest.tasks), manifest.available_tasks
     marks = {
+        "fork": manifest.fork,
+        "rollouts": manifest.rollouts,
         "replay": manifest.replay_of,
         f"shard {manifest.settings.shard}": manifest.settings.shard,
         f"{tasks} of {available} tasks": tasks < available,

@@ -50,7 +50,7 @@ def _list_runs(path: Path, fail_under: float | None, as_json: bool, may_be_empty
     read = [each for each in runs if each.created]
     figures = {
         each.run_dir: {
-            "score": (each.score_range or [each.score])[0],
+            "score": each.score_range[0] if each.score_range else each.score,
             "score_range": each.score_range,
         }
         for each in read
