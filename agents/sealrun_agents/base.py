@@ -62,6 +62,7 @@ class Payload:
     sources: Mapping[str, bytes] = field(default_factory=dict)  # At SOURCES_FOLDER/INSTALLER.
     with_node: bool = False  # Brings NODE, which starts in any image.
     then: "Payload | None" = None  # Installed into the same folder.
+    only_imported: bool = False  # None of the commands that pip puts in bin/ is ever run.
 
     def parts(self) -> "list[Payload]":
         return [self, *(self.then.parts() if self.then else ())]

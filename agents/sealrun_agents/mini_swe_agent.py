@@ -40,7 +40,7 @@ print(reply["text"], *["[An image cannot be shown here.]"] * len(reply["images"]
 
 class MiniSweAgent(PinnedProgram):
     name = "mini-swe-agent"
-    package = Payload("pip", ["mini-swe-agent=={version}"])
+    package = Payload("pip", ["mini-swe-agent=={version}"], only_imported=True)
     survives_overflow = False  # It has no compaction.
     takes_mcp_servers = False
     settings = (COMMAND, json.dumps(ENVIRONMENT), START, TOOLS_BY_COMMAND, TOOL_COMMAND)

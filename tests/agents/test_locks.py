@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,14 +14,8 @@ from sealrun_agents.registry import find_harness
 NPM = [name for name in pins.PINS if find_harness(name, {}).payload.installer == "npm"]
 
 
-class Recipes:
-    """A back end that builds nothing."""
-
-    images = SimpleNamespace(build=lambda recipe: recipe)
-
-
 def files_of(name, **options):
-    return payloads.payload_image(Recipes(), name, find_harness(name, options).payload, None).files
+    return payloads.payload_recipe(name, find_harness(name, options).payload).files
 
 
 @pytest.mark.parametrize("name", NPM)
@@ -51,4 +44,4 @@ def test_a_package_with_another_hash_is_refused(tmp_path, monkeypatch):
     payload = replace(find_harness("grok-build", {}).payload, arrange="true")
     backend = open_backend(sandbox="docker")
     with pytest.raises(UserError, match=r"(?i)integrity"):
-        payloads.payload_image(backend, "grok-build", payload, None)
+        payloads.install_payload(backend, "grok-build", payload)

@@ -87,7 +87,7 @@ CHANCE = re.compile(
 def play_by_itself(backend, vendor, harness, model, provider, prompt, inputs):
     command, environment, files = BY_ITSELF[harness](model, provider)
     image = backend.images.ours("base")
-    volume = install_payload(backend, harness, find_harness(harness, {}).payload, image)
+    volume = install_payload(backend, harness, find_harness(harness, {}).payload)
     files = {path: text.encode() for path, text in (files | {f"{HOME}/task.md": prompt}).items()}
 
     def relay(connection):

@@ -107,7 +107,7 @@ def test_an_install_that_was_cut_short_is_mended_by_concurrent_runners(backend, 
     payload = Payload("pip", ["six==1.17.0"], f"touch {uuid.uuid4().hex}")
 
     def install(_=None):
-        return install_payload(backend, "test-payload", payload, base_image)
+        return install_payload(backend, "test-payload", payload)
 
     volume, api = install(), engine.api
     mounted = api.create_host_config(network_mode="none", mounts=[Mount("/v", volume)])

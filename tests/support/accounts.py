@@ -10,7 +10,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from sealrun.sandbox.payloads import tools_image
+from sealrun.sandbox.payloads import tools_recipe
 
 PROJECT = Path(__file__).resolve().parents[2]
 ACCOUNT = "sealrun-test"  # Made by scripts/test-machine.sh.
@@ -90,7 +90,7 @@ def alone_with(name):
 
 def carry_images(engine, has, take, names=("base", "grader", "sample-site")):
     """Copies what the conformance suite needs from the engine, so that nothing is built twice."""
-    images = [*map(engine.images.ours, names), tools_image(engine)]
+    images = [*map(engine.images.ours, names), engine.images.build(tools_recipe())]
     if missing := [image for image in images if not has(image.tag)]:
         with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
             engine.images.export(missing, archive)

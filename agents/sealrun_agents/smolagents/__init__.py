@@ -26,7 +26,7 @@ guest.main()
 
 class Smolagents(PinnedProgram):
     name = "smolagents"
-    package = Payload("pip", ["smolagents[openai]=={version}"])
+    package = Payload("pip", ["smolagents[openai]=={version}"], only_imported=True)
     settings = (GUEST,)
     survives_overflow = False  # It has no compaction.
 

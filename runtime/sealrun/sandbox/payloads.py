@@ -10,6 +10,7 @@ from pathlib import Path
 from sealrun.core.errors import UserError
 from sealrun.sandbox.backend import OWN_PYTHON, TOOLS_FOLDER, Backend, Spec
 from sealrun.sandbox.guest.frames import THIS_PYTHON
+from sealrun.sandbox.images.inventory import PART
 from sealrun.sandbox.images.recipes import Image, Recipe
 from sealrun.sandbox.session.session import Program
 from sealrun.sandbox.session.stream import SandboxError
@@ -17,7 +18,8 @@ from sealrun_agents.base import NODE, PAYLOAD_FOLDER, SOURCES_FOLDER, Payload
 from sealrun_agents.pins import npm_lock
 
 # Commands find their packages without PYTHONPATH, which the agent's own programs would inherit.
-_SCRIPT_HEAD = f"#!{{}}\\nimport sys; sys.path.insert(0, '{PAYLOAD_FOLDER}')"
+_FIND_PACKAGES = f"import sys; sys.path.insert(0, '{PAYLOAD_FOLDER}')"
+_SHEBANG = "#!/usr/bin/env python3"
 _CARRY_NODE = (
     f"RUN install -D /opt/node/bin/node {NODE} && patchelf --set-rpath /opt/node/lib {NODE} "
     f"&& make-portable {NODE} && {NODE} --version"
@@ -50,22 +52,24 @@ RUN bash /own_tools.sh {TOOLS_FOLDER}
 
 def own_tools(backend: Backend) -> str:
     """The volume for TOOLS_FOLDER: a Python and a bash that start in any image, off its PATH."""
-    return backend.images.make_volume(tools_image(backend), TOOLS_FOLDER)
+    return backend.images.make_volume(backend.images.build(tools_recipe()), TOOLS_FOLDER)
 
 
-def tools_image(backend: Backend) -> Image:
+def tools_recipe() -> Recipe:
     script = Path(__file__).with_name("own_tools.sh").read_bytes()
     files = {"Dockerfile": _TOOLS_DOCKERFILE.encode(), "own_tools.sh": script}
-    return backend.images.build(Recipe("tools", "base", files))
+    return Recipe("tools", "base", files)
 
 
-def install_payload(backend: Backend, name: str, payload: Payload, task_image: Image | None) -> str:
-    """Returns the volume. With no image, Python packages are for the Python of `own_tools`."""
-    image = payload_image(backend, name, payload, task_image)
+def install_payload(
+    backend: Backend, name: str, payload: Payload, python: str = _OUR_PYTHON
+) -> str:
+    """Returns the volume."""
+    image = backend.images.build(payload_recipe(name, payload, python))
     return backend.images.make_volume(image, PAYLOAD_FOLDER)
 
 
-def payload_image(backend: Backend, name: str, payload: Payload, task_image: Image | None) -> Image:
+def payload_recipe(name: str, payload: Payload, python: str = _OUR_PYTHON) -> Recipe:
     parent = "base"
     steps: list[str] = []
     files: dict[str, bytes] = {}
@@ -77,7 +81,7 @@ def payload_image(backend: Backend, name: str, payload: Payload, task_image: Ima
             install = _npm_install(name, part, own)
             parent = "installer" if parent == "base" else parent
         else:
-            install = _pip_install(backend, part, task_image, own)
+            install = _pip_install(part, python, own)
         if part.with_node:
             steps.append(_CARRY_NODE)  # After pip, which leaves out its commands if bin/ exists.
         if part.with_node or "make-portable" in part.arrange or "git+" in str(part.packages):
@@ -89,7 +93,7 @@ def payload_image(backend: Backend, name: str, payload: Payload, task_image: Ima
         as_written[steps[-1]] = f"{part.installer}: {', '.join(part.packages)}"
     steps = ["ARG BASE", "FROM ${BASE}", f"WORKDIR {PAYLOAD_FOLDER}", *steps]
     files = {"Dockerfile": "\n".join([*steps, ""]).encode()} | files
-    return backend.images.build(Recipe(name, parent, files, dict.fromkeys(steps, "") | as_written))
+    return Recipe(name, parent, files, dict.fromkeys(steps, "") | as_written)
 
 
 def install_as_recorded(
@@ -98,19 +102,44 @@ def install_as_recorded(
     payload: Payload,
     task_image: Image | None,
     recorded: Mapping[str, str],
-) -> tuple[str, dict[str, str]]:
-    """The volume, and the versions in it unless all are pinned. Recorded ones are kept to."""
-    if payload.installer == "pip" and payload.pins and task_image:
-        fits = _python_version(backend, task_image) == _OUR_PYTHON
-        payload = payload if fits else replace(payload, pins=None)  # A pin may have no wheel.
-    volume = install_payload(backend, name, payload, task_image)
-    if all(part.pins is not None for part in payload.parts()):
-        return volume, {}
-    versions = _installed_versions(backend, volume)
-    if any(recorded.get(package, version) != version for package, version in versions.items()):
-        volume = install_payload(backend, name, _pinned_to(payload, recorded), task_image)
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The volumes by folder, and the versions in them unless all are pinned.
+
+    Recorded versions are kept to. With no image, it is for the Python of `own_tools`.
+    """
+    has_pip = any(part.installer == "pip" for part in payload.parts())
+    python = _python_version(backend, task_image) if has_pip and task_image else _OUR_PYTHON
+    if payload.installer == "pip" and payload.pins and python != _OUR_PYTHON:
+        payload = replace(payload, pins=None)  # A pin may have no wheel.
+    volume, versions = install_payload(backend, name, payload, python), {}
+    if any(part.pins is None for part in payload.parts()):
         versions = _installed_versions(backend, volume)
-    return volume, versions
+    if any(recorded.get(package, version) != version for package, version in versions.items()):
+        payload = _pinned_to(payload, recorded)
+        volume = install_payload(backend, name, payload, python)
+        versions = _installed_versions(backend, volume)
+    volumes = {PAYLOAD_FOLDER: volume}
+    if has_pip and not (task_image or payload.only_imported):
+        volumes |= _commands_for_own_python(backend, name, payload)
+    return volumes, versions
+
+
+def _commands_for_own_python(backend: Backend, name: str, payload: Payload) -> dict[str, str]:
+    """A copy of pip's commands to mount over them, since a task's image may have no Python."""
+    installed = backend.images.build(payload_recipe(name, payload))
+    may_have_moved = any(part.arrange != Payload.arrange for part in payload.parts())
+    folder = PAYLOAD_FOLDER if may_have_moved else f"{PAYLOAD_FOLDER}/bin"
+    steps = [
+        "ARG BASE",
+        "FROM ${BASE}",
+        f"COPY --from={installed.tag} {folder} {folder}",
+        f'RUN grep -rlZxF "{_FIND_PACKAGES}" {folder} '
+        f"| xargs -0r sed -i '1s|^{_SHEBANG}$|#!{OWN_PYTHON} -I|'",
+    ]
+    # One tag can hold other versions after a second install, so the id is part of the recipe.
+    files = {"Dockerfile": "\n".join(steps).encode(), "installed": installed.id.encode()}
+    recipe = Recipe(f"{name}{PART}commands", "base", files, dict.fromkeys(steps, ""))
+    return {folder: backend.images.make_volume(backend.images.build(recipe), folder)}
 
 
 def _installed_versions(backend: Backend, volume: str) -> dict[str, str]:
@@ -145,17 +174,14 @@ def _npm_install(name: str, payload: Payload, files: dict[str, bytes]) -> str:
     return f"with-host-settings npm install {options} {links}-- {packages} && rm -rf /tmp/npm"
 
 
-def _pip_install(
-    backend: Backend, payload: Payload, task_image: Image | None, files: dict[str, bytes]
-) -> str:
+def _pip_install(payload: Payload, version: str, files: dict[str, bytes]) -> str:
     """Adds the files that the command reads."""
-    version = _python_version(backend, task_image) if task_image else _OUR_PYTHON
     files["requirements.txt"] = "\n".join(["-c pins.txt", *payload.packages]).encode()
     files["pins.txt"] = "\n".join(payload.pins or ()).encode()
     wheels = "--prefer-binary"
     if version != _OUR_PYTHON:  # Source can be built only for the Python that runs pip.
         wheels = f"--python-version {version} --only-binary :all:"
-    head = _SCRIPT_HEAD.format("/usr/bin/env python3" if task_image else f"{OWN_PYTHON} -I")
+    head = f"{_SHEBANG}\\n{_FIND_PACKAGES}"
     return (
         f"pip-install --target . {wheels} -r {SOURCES_FOLDER}/pip/requirements.txt "
         f'&& mkdir -p bin && find bin -type f -exec sed -i "1s|^#!.*python.*|{head}|" {{}} +'

@@ -4,7 +4,7 @@ import pytest
 
 from sealrun.sandbox.bubblewrap.store.archives import import_archive
 from sealrun.sandbox.bubblewrap.store.folder import Store
-from sealrun.sandbox.payloads import tools_image
+from sealrun.sandbox.payloads import tools_recipe
 from support.engines import needs_root
 
 
@@ -12,7 +12,7 @@ from support.engines import needs_root
 def bubblewraps_images(backend, base_image, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bubblewrap")
     with (archive := folder / "base.tar").open("wb") as file:
-        backend.images.export([base_image, tools_image(backend)], file)
+        backend.images.export([base_image, backend.images.build(tools_recipe())], file)
     import_archive(Store(folder / "images"), archive)
     return folder / "images"
 

@@ -14,7 +14,8 @@ import pytest
 
 from sealrun.benchmarks.harbor.images import Source, TaskImages
 from sealrun.core.stop import NEVER
-from sealrun.sandbox.docker.images import pruning
+from sealrun.sandbox.docker.running import reaper
+from sealrun.sandbox.images import inventory
 
 pytestmark = pytest.mark.docker
 
@@ -69,8 +70,9 @@ def test_an_image_is_pulled_once_and_only_what_was_pulled_is_removed(
     registry, backend, monkeypatch
 ):
     own = f"sealrun-test-{uuid.uuid4().hex}"  # So that other tests' images are left alone.
-    monkeypatch.setattr(pruning, "PULLED", own)
-    monkeypatch.setattr(pruning, "TASK_IMAGES", f"{own}-built")
+    monkeypatch.setattr(inventory, "PULLED", own)
+    monkeypatch.setattr(inventory, "TASK_IMAGES", f"{own}-built")
+    monkeypatch.setattr(reaper, "left_snapshots", lambda engine: [])
     address, asked = registry
     name, replacement = f"{address}/tiny:1", {"127.0.0.1:9": address}
     for _ in range(2):
@@ -80,6 +82,7 @@ def test_an_image_is_pulled_once_and_only_what_was_pulled_is_removed(
     missing = TaskImages(backend, {}).get(Source(f"{address}/tiny:2", "t", 60), NEVER)
     assert "--replace-image" in missing.reason
     backend.engine.api.tag(name, f"{own}-users", "1")
+    assert backend.images.prune(dry_run=True) == [name] and backend.images.find(name)
     assert backend.images.prune() == [name]
     assert not backend.images.find(name) and backend.images.find(f"{own}-users:1")
     backend.engine.api.remove_image(f"{own}-users:1")

@@ -12,7 +12,7 @@ from sealrun.runs.agent.own_image import own_image
 from sealrun.sandbox.docker.images.jobs import explained
 from sealrun.sandbox.images.build_log import BuildLog
 from sealrun.sandbox.images.classic_builder import for_classic_builder
-from sealrun.sandbox.payloads import payload_image
+from sealrun.sandbox.payloads import install_payload
 from sealrun_agents.registry import find_harness
 
 
@@ -56,7 +56,7 @@ def test_a_package_that_does_not_exist_is_named(backend, tmp_path, monkeypatch):
     lists = own_image(ImageSettings(pip=[str(tmp_path / "requirements.txt")]), "base")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for build in (
-        lambda: payload_image(backend, "mine", payload, None),
+        lambda: install_payload(backend, "mine", payload),
         lambda: backend.images.build(lists.recipe),
     ):
         with pytest.raises(UserError, match=r"(?s)at `pip: .*No matching .* absent") as caught:

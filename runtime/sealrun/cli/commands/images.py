@@ -5,18 +5,44 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sealrun.cli.commands.flags import SandboxName
+from sealrun.cli.commands.flags import AsJson, SandboxName
 from sealrun.core.errors import UserError
 from sealrun.core.text import printable
 
 if TYPE_CHECKING:
     from sealrun.sandbox.backend import Backend
-    from sealrun.sandbox.images.recipes import Image
+    from sealrun.sandbox.images.recipes import Image, Recipe
     from sealrun_agents.base import Payload
 
-app = typer.Typer(help="Build, move and remove the sandboxes' images.", no_args_is_help=True)
+app = typer.Typer(help="List, build, move and remove the sandboxes' images.", no_args_is_help=True)
 
 TOOLS = "tools"  # What a task folder's sandbox mounts.
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the names, and remove nothing.")]
+
+
+@app.command("list")
+def list_(as_json: AsJson = False, sandbox: SandboxName = None) -> None:
+    """List Sealrun's own images and installed harnesses, with their sizes."""
+    import json
+
+    from sealrun.cli.display.listing import show_images
+    from sealrun.sandbox.choice import open_backend
+    from sealrun.sandbox.images.inventory import PART
+
+    current = {name: recipe.tag for name, recipe in _recipes().items()}
+    images = [
+        {
+            "name": each.name,
+            "tag": each.tag,
+            "image_bytes": each.image_bytes,
+            "volume_bytes": each.volume_bytes,
+            "in_use": each.is_used,
+            "other_version": current.get(each.name, each.tag) != each.tag and PART not in each.tag,
+        }
+        for each in open_backend(sandbox=sandbox).images.inventory()
+    ]
+    return print(json.dumps(images)) if as_json else show_images(images)
 
 
 @app.command()
@@ -40,7 +66,7 @@ def build(
     backend = open_backend(sandbox=sandbox)
     for name in chosen:
         if name in payloads:
-            print(install_payload(backend, name, payloads[name], backend.images.ours("base")))
+            print(install_payload(backend, name, payloads[name]))
         elif name == TOOLS:
             print(own_tools(backend))
         else:
@@ -93,12 +119,38 @@ def import_(
 
 
 @app.command()
-def prune(sandbox: SandboxName = None) -> None:
-    """Remove the images that were built or pulled for task folders, and print their names."""
+def prune(dry_run: DryRun = False, sandbox: SandboxName = None) -> None:
+    """Remove the unused images that were built or pulled for task folders, and name them."""
     from sealrun.sandbox.choice import open_backend
 
-    for name in open_backend(sandbox=sandbox).images.prune():
+    for name in open_backend(sandbox=sandbox).images.prune(dry_run=dry_run):
         print(printable(name))
+
+
+@app.command()
+def remove(
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME...", help="As `list` shows them: a tag, or a name for all its versions."
+        ),
+    ],
+    dry_run: DryRun = False,
+    sandbox: SandboxName = None,
+) -> None:
+    """Remove images or installed harnesses of Sealrun's, and print their tags."""
+    from sealrun.sandbox.choice import open_backend
+
+    for tag in open_backend(sandbox=sandbox).images.remove(names, dry_run=dry_run):
+        print(printable(tag))
+
+
+def _recipes() -> "dict[str, Recipe]":
+    from sealrun.sandbox.images.recipes import image_names, recipe_of
+    from sealrun.sandbox.payloads import payload_recipe, tools_recipe
+
+    harnesses = {name: payload_recipe(name, payload) for name, payload in _payloads().items()}
+    return {name: recipe_of(name) for name in image_names()} | harnesses | {TOOLS: tools_recipe()}
 
 
 def _payloads() -> "dict[str, Payload]":
@@ -111,18 +163,11 @@ def _payloads() -> "dict[str, Payload]":
 
 def _named(backend: "Backend", name: str) -> "list[Image]":
     """A harness brings `base`, by whose Python its packages are found again."""
-    from sealrun.sandbox.images.recipes import image_names
-    from sealrun.sandbox.payloads import payload_image, tools_image
-
-    ours, payloads = name.lower(), _payloads()
-    if ours in image_names():
-        return [backend.images.ours(ours)]
-    if ours == TOOLS:
-        return [tools_image(backend)]
-    if ours in payloads:
-        base = backend.images.ours("base")
-        return [base, payload_image(backend, ours, payloads[ours], base)]
+    recipes = _recipes()
+    if (ours := name.lower()) in recipes:
+        base = [backend.images.ours("base")] if ours in _payloads() else []
+        return [*base, backend.images.build(recipes[ours])]
     if not (image := backend.images.find(name)):
-        known = ", ".join([*image_names(), *payloads, TOOLS])
+        known = ", ".join(recipes)
         raise UserError(f"There is no image {name!r}. Pull it first, or choose from: {known}.")
     return [image]

@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from rich.cells import cell_len
+from rich.filesize import decimal
 
+from sealrun.core.aliases import Json
 from sealrun.core.settings.schema import NO_MODEL
 from sealrun.core.text import dollars, printable
 from sealrun.report.listing import ListedRun
@@ -46,3 +48,14 @@ def _row(run: ListedRun) -> list[str]:
         ", ".join([state, *left]) + (f" (*{', '.join(run.marks)})" if run.marks else ""),
         run.run_dir,
     ]
+
+
+def show_images(images: Sequence[Json]) -> None:
+    rows = [["name", "image", "volume", "tag", "state"]]
+    for each in images:
+        sizes = [
+            decimal(each[key]) if each[key] else "-" for key in ("image_bytes", "volume_bytes")
+        ]
+        states = [key.replace("_", " ") for key in ("in_use", "other_version") if each[key]]
+        rows.append([each["name"], *sizes, each["tag"], ", ".join(states)])
+    print_columns(rows, {"image", "volume"})

@@ -10,7 +10,7 @@ from sealrun.sandbox.images.recipes import Image, image_manifest, image_tag
 from sealrun.sandbox.payloads import install_as_recorded
 from sealrun.sandbox.session.session import Program
 from sealrun.sandbox.session.stream import SandboxError
-from sealrun_agents.base import PAYLOAD_FOLDER, ContainerHarness
+from sealrun_agents.base import ContainerHarness
 
 TOOL_LIST_FILE = "/etc/sealrun/manifest.txt"
 MAX_TOOL_LIST_BYTES = 8000
@@ -39,8 +39,8 @@ def prepare_environment(loaded: Loaded, recorded: Mapping[str, str]) -> Environm
     if not harness.payload:
         guard = MAX_WASTED_TURNS if WASTED_TURNS in recorded else None
         return Environment(image, notes, {}, max_wasted_turns=guard)
-    volume, versions = install_as_recorded(backend, harness.name, harness.payload, image, recorded)
-    return Environment(image, notes, {PAYLOAD_FOLDER: volume}, versions)
+    volumes, versions = install_as_recorded(backend, harness.name, harness.payload, image, recorded)
+    return Environment(image, notes, volumes, versions)
 
 
 def image_identity(loaded: Loaded) -> str | None:

@@ -18,6 +18,7 @@ from ray.exceptions import RayError, RayTaskError
 from sealrun.core.errors import UserError
 from sealrun.sandbox.backend import Change, Membership, Sandbox, Seeds, Spec
 from sealrun.sandbox.bubblewrap.backend import BubblewrapBackend
+from sealrun.sandbox.bubblewrap.images.library import BubblewrapImages
 from sealrun.sandbox.bubblewrap.running.host import Running, SandboxHost, volume_name, volume_parts
 from sealrun.sandbox.bubblewrap.running.sandbox import BubblewrapSandbox
 from sealrun.sandbox.bubblewrap.store import archives, layers
@@ -37,6 +38,7 @@ class BubblewrapRelay(Relay):
     def __init__(self) -> None:
         super().__init__()
         self._store = Store()
+        self._images = BubblewrapImages(self._store, lambda: self._machine)
         self._uploads: dict[str, IO[bytes]] = {}
         self._running: dict[int, Running] = {}
         self._folders: dict[str, ExitStack] = {}
@@ -52,7 +54,7 @@ class BubblewrapRelay(Relay):
 
     async def find(self, id: str) -> Image | None:
         """The runner's image of that id. A copy has an id of its own."""
-        return self._store.find(id) or self._store.find(f"sealrun-copy-of-{id}")
+        return self._images.find(id) or self._store.find(f"sealrun-copy-of-{id}")
 
     async def adopt(self, id: str, upload: str) -> Image:
         with self._uploads.pop(upload) as file:

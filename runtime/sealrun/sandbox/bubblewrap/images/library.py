@@ -4,8 +4,10 @@ import logging
 import os
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -22,15 +24,9 @@ from sealrun.sandbox.bubblewrap.store.folder import Config, Store
 from sealrun.sandbox.images import build_settings, debian
 from sealrun.sandbox.images.context import packed
 from sealrun.sandbox.images.dockerfile import ARCHITECTURE
+from sealrun.sandbox.images.inventory import Stored, own_among, pull_mark
 from sealrun.sandbox.images.library import Build, Images
-from sealrun.sandbox.images.recipes import (
-    DEBIAN_IMAGE,
-    PULLED,
-    TASK_IMAGES,
-    Image,
-    ImageError,
-    Recipe,
-)
+from sealrun.sandbox.images.recipes import DEBIAN_IMAGE, Image, ImageError, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +42,25 @@ class BubblewrapImages(Images):
         self._host()  # A machine that can make no sandbox says so before any work.
         return super().build(recipe)
 
-    def find(self, name: str) -> Image | None:
+    def _find(self, name: str) -> Image | None:
         return self._store.find(name)
 
-    def pull(self, name: str, log: IO[str], stop: Stop) -> Image:
+    def _pull(self, name: str, log: IO[str], stop: Stop) -> Image:
         image = self._fetch(name, log.write, stop)
-        self._store.tag(f"{PULLED}:{image.id.removeprefix('sha256:')}", image.id)
+        self._store.tag(pull_mark(name), image.id)
         return image
 
-    def prune(self) -> list[str]:
-        images = self._store.tagged()
-        pulled = {image.id for image in images if image.tag.startswith(f"{PULLED}:")}
-        ours = [i for i in images if i.id in pulled or i.tag.startswith(f"{TASK_IMAGES}:")]
-        self._store.remove(ours)
-        return [image.tag for image in ours if not image.tag.startswith(PULLED)]
+    def _stored(self, with_sizes: bool) -> list[Stored]:
+        names = defaultdict(list)
+        for image in self._store.tagged():
+            names[image.id].append(image.tag)
+        own = [each for id, tags in names.items() for each in own_among(id, tags)]
+        sizes = self._store.sizes({each.id for each in own} if with_sizes else ())
+        return [replace(each, image_bytes=sizes.get(each.id, 0)) for each in own]
+
+    def _remove(self, images: Sequence[Stored]) -> list[Stored]:
+        self._store.remove([Image(name, each.id) for each in images for name in each.references])
+        return list(images)
 
     def make_volume(self, image: Image, folder: str) -> str:
         return volume_name(image, folder)

@@ -10,9 +10,10 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote, unquote
@@ -96,6 +97,17 @@ class Store:
     def tagged(self) -> list[Image]:
         tags = sorted(self.folder.glob("tags/*"))
         return [Image(unquote(tag.name), tag.read_text()) for tag in tags]
+
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """Of each image's layers, in bytes."""
+
+        @cache
+        def measured(digest: str) -> int:
+            walk = os.walk(self.layer(digest))
+            return sum(os.lstat(f"{at}/{name}").st_size for at, _, files in walk for name in files)
+
+        stacks = {id: self.open(Image(id, id)).config.rootfs.diff_ids for id in ids}
+        return {id: sum(map(measured, digests)) for id, digests in stacks.items()}
 
     def remove(self, images: Sequence[Image]) -> None:
         """Their names, and then what no other name needs. No sandbox may be using them."""

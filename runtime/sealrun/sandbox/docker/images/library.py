@@ -15,10 +15,11 @@ from sealrun.core.errors import UserError
 from sealrun.core.stop import NEVER, Stop
 from sealrun.sandbox.backend import Spec
 from sealrun.sandbox.docker.engine import Engine
-from sealrun.sandbox.docker.images import debian, jobs, pruning
+from sealrun.sandbox.docker.images import debian, inventory, jobs
 from sealrun.sandbox.docker.images.volumes import fill_volume, volume_name
 from sealrun.sandbox.docker.running.container import DockerSandbox
 from sealrun.sandbox.images.build_log import BuildLog
+from sealrun.sandbox.images.inventory import Stored, pull_mark
 from sealrun.sandbox.images.library import Build, Images
 from sealrun.sandbox.images.recipes import Image, ImageError
 
@@ -27,24 +28,28 @@ class DockerImages(Images):
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
 
-    def find(self, name: str) -> Image | None:
+    def _find(self, name: str) -> Image | None:
         try:
             return self._get(name)
         except ImageNotFound:
             return None
 
-    def pull(self, name: str, log: IO[str], stop: Stop) -> Image:
+    def _pull(self, name: str, log: IO[str], stop: Stop) -> Image:
         account = BuildLog(log)
         try:
             jobs.pull(self._engine(), name, account, stop)
         except ImageError as error:
             account.add(f"{error}\n")
             raise
-        pruning.mark_as_pulled(self._engine(), name)
+        repository, _, tag = pull_mark(name).partition(":")
+        self._engine().api.tag(name, repository, tag)
         return self._get(name)
 
-    def prune(self) -> list[str]:
-        return pruning.prune(self._engine())
+    def _stored(self, with_sizes: bool) -> list[Stored]:
+        return list(inventory.stored(self._engine(), with_sizes))
+
+    def _remove(self, images: Sequence[Stored]) -> list[Stored]:
+        return [image for image in images if inventory.remove(self._engine(), image)]
 
     def make_volume(self, image: Image, folder: str) -> str:
         fill_volume(self._engine(), image, folder, volume := volume_name(image))

@@ -98,12 +98,17 @@ def _await_removal(engine: "Engine", containers: list[str]) -> None:
             engine.api.wait(container, timeout=60, condition="removed")
 
 
+def left_snapshots(engine: "Engine") -> list[Json]:
+    """Those of this host's dead runners. One that somebody has tagged is theirs."""
+    ours = engine.api.images(filters={"label": f"{HOST_LABEL}={_this_host()}"})
+    unnamed = [image for image in ours if not {*(image["RepoTags"] or ())} - {"<none>:<none>"}]
+    return [image for image in unnamed if not _is_alive(int(image["Labels"][PID_LABEL]))]
+
+
 def sweep_snapshots(engine: "Engine") -> None:
-    """Those of this host's dead runners."""
     with suppress(OSError):
-        for image in engine.api.images(filters={"label": f"{HOST_LABEL}={_this_host()}"}):
-            if not _is_alive(int(image["Labels"][PID_LABEL])):
-                remove_image(engine, image["Id"], [])
+        for image in left_snapshots(engine):
+            remove_image(engine, image["Id"], [])
 
 
 @cache
