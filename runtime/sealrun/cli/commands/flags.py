@@ -112,7 +112,10 @@ MODEL: Group = (
             "model.max_output_tokens", int, "Per call. Default: the harness's own."
         ),
         "token_ids": Flag(
-            "model.token_ids", bool, "Record the server's token ids and logprobs, for training."
+            "model.token_ids",
+            bool,
+            "Record the server's token ids and logprobs, for training.",
+            can_be_denied=True,
         ),
         "judge_model": Flag("judge_model", str, "Grades for a judge: a name, or a YAML file."),
         "task_model": Flag("task_model", str, "Answers a task's sidecars: a name, or a YAML file."),
