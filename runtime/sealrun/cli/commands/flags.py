@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from sealrun.cli.commands import completions
 from sealrun.core.aliases import Raw
 from sealrun.core.errors import UserError
 from sealrun.core.text import split_ids
@@ -89,7 +90,9 @@ Group = tuple[str | None, dict[str, Flag]]
 
 SANDBOX = Flag("sandbox", str, "docker or bubblewrap. Default: Docker where an engine answers.")
 # For a command with no run's settings.
-SandboxName = Annotated[str | None, typer.Option(help=SANDBOX.help)]
+SandboxName = Annotated[
+    str | None, typer.Option(help=SANDBOX.help, autocompletion=completions.sandboxes)
+]
 MODEL: Group = (
     "Model",
     {
@@ -241,7 +244,8 @@ def with_flags(*groups: Group) -> Callable[[Command], Command]:
 def _parameter(name: str, flag: Flag, panel: str | None) -> inspect.Parameter:
     word = name.replace("_", "-")
     spelling = f"--{word}/--no-{word}" if flag.can_be_denied else f"--{word}"
-    option = typer.Option(spelling, help=flag.help, rich_help_panel=panel)
+    names = completions.BY_FLAG.get(name)
+    option = typer.Option(spelling, help=flag.help, rich_help_panel=panel, autocompletion=names)
     annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

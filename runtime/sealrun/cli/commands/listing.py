@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sealrun.cli.commands import completions
 from sealrun.cli.commands.flags import DATA, AsJson, with_flags
 from sealrun.core.aliases import Raw
 from sealrun.core.text import printable
@@ -13,21 +14,20 @@ from sealrun.core.text import printable
 @with_flags(DATA)
 def list_names(
     flags: Raw,
-    benchmark: Annotated[str | None, typer.Argument(help="List this one's tasks.")] = None,
+    benchmark: Annotated[
+        str | None,
+        typer.Argument(help="List this one's tasks.", autocompletion=completions.benchmarks),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the benchmarks, harnesses and model presets, or one benchmark's tasks."""
-    from sealrun.benchmarks import benchmark_names
     from sealrun.benchmarks.named import open_named
     from sealrun.benchmarks.own import load_cases
-    from sealrun.core.settings.config import model_presets
-    from sealrun.runs.agent.own_harness import all_harness_names
-    from sealrun_agents.registry import CONTROLS
 
     names = {
-        "benchmarks": benchmark_names(),
-        "harnesses": [*all_harness_names(), *CONTROLS],
-        "presets": list(model_presets()),
+        "benchmarks": completions.benchmarks(),
+        "harnesses": completions.harnesses(),
+        "presets": completions.presets(),
     }
     if benchmark is None or benchmark.lower() in names:
         names = {kind: names[kind] for kind in ([benchmark.lower()] if benchmark else names)}

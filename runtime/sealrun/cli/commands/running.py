@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sealrun.cli.commands import completions
 from sealrun.cli.commands.flags import (
     AGENT,
     DATA,
@@ -40,7 +41,10 @@ MODELS, AGENTS = _repeatable(MODEL, "model"), _repeatable(AGENT, "harness")
 @with_flags(DATA, MODELS, AGENTS, TASKS, RIVALS, RETRIES)
 def run(
     flags: Raw,
-    benchmark: Annotated[str | None, typer.Argument(help="See `runtime list`.")] = None,
+    benchmark: Annotated[
+        str | None,
+        typer.Argument(help="See `runtime list`.", autocompletion=completions.benchmarks),
+    ] = None,
     config: Config = None,
     run_dir: RunDir = None,
     resume: Resume = False,

@@ -31,7 +31,8 @@ class _Commands(TyperGroup):
     def make_context(self, info_name: str | None, args: list[str], *more: Any, **named: Any) -> Any:
         for switch in _switches(self):
             switch.metavar = ""  # Else Typer shows `<bool>` beside it, as if it took a value.
-        refuse_repeats(self, args)
+        if not named.get("resilient_parsing"):  # As it is for Tab.
+            refuse_repeats(self, args)
         return super().make_context(info_name, args, *more, **named)
 
 
@@ -46,7 +47,6 @@ app = typer.Typer(
     help="Run AI agents on benchmarks, one sealed container per task, and score on the host.",
     cls=_Commands,
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.command()(running.demo)
@@ -71,8 +71,8 @@ app.add_typer(images.app, name="images")
 app.command("list")(listing.list_names)
 
 
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
+def _show_version(context: typer.Context, is_asked: bool) -> None:
+    if is_asked and not context.resilient_parsing:
         from importlib.metadata import version
 
         print(f"sealrun {version('sealrun')}")
