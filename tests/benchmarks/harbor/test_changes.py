@@ -99,6 +99,7 @@ def test_an_agent_that_timed_out_leaves_a_true_diff_and_its_failed_tests(
 
 
 @pytest.mark.docker
+@pytest.mark.full
 def test_each_step_has_its_own_diff_and_so_has_a_crash(tmp_path):
     files = {"instruction.md": ""}
     for name in "ab":
@@ -116,6 +117,19 @@ def test_each_step_has_its_own_diff_and_so_has_a_crash(tmp_path):
     assert (attempt / "steps/b/changes.diff").read_text().endswith("@@\n more\n+more\n")
     details = json.loads((attempt / "run.json").read_text())["verdict"]["details"]
     assert (details["failed_tests"], details["changed_files"]) == (["a", "b"], ["notes"])
+
+
+@pytest.mark.docker
+def test_a_large_folder_is_compared_with_its_image(sandbox, tmp_path):
+    task = write_task(
+        tmp_path / "task", SEALED, rewarding("true"), "echo '# new' >>cgi.py; rm this.py"
+    )
+    toml = task / "task.toml"
+    toml.write_text(toml.read_text().replace('"/app"', '"/usr/lib/python3.11"'))
+    run_tasks(task, tmp_path / "run", sandbox=sandbox)
+    attempt = tmp_path / "run/tasks/task/run_1"
+    assert changes_in(attempt) == {"cgi.py": "changed", "this.py": "deleted"}
+    assert "\n     test()\n+# new\ndiff --git" in (attempt / "changes.diff").read_text()
 
 
 def test_git_applies_the_patch_of_any_two_texts_however_hard_to_compare(tmp_path):

@@ -54,8 +54,7 @@ class TaskEpisode(Episode):
         return replace(usual, surroundings=surroundings, answer_path="/logs/agent/answer.txt")
 
     def run(self, context: TrialContext, step: AgentStep) -> Ended:
-        ours = [*step.program.files, *self._setup.room.spec.volumes]
-        with watching(self._sandbox, ours) as watch:
+        with watching(self._setup, self._sandbox, step.program.files) as watch:
             ended = self._run(step)
             self._diff = None if context.interruption.is_set else watch.diff()
         return ended

@@ -16,7 +16,7 @@ LIBRARIES = (".git", ".hg", "node_modules", "site-packages", ".cache", ".npm", "
 MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")  # Of a cache, or of a virtual environment.
 
 
-def look(root: str, most: int, most_in_folder: int) -> dict[str, object]:
+def look(root: str, began: float, most: int, most_in_folder: int) -> dict[str, object]:
     """The entries that differ from the listed ones, and at most so many new ones, shallow first.
 
     Every known path is looked at, so no flood of new files hides a change to an old one.
@@ -46,7 +46,8 @@ def look(root: str, most: int, most_in_folder: int) -> dict[str, object]:
                 kind = kind if most >= 0 else "crowded"
             most = max(most, 0)
             paths += old
-        found[path] = [kind, info.st_size, f"{info.st_ino:x} {info.st_ctime_ns:x}"]
+        dated = int(info.st_mtime) if info.st_ctime < began else None
+        found[path] = [kind, info.st_size, dated, f"{info.st_ino:x} {info.st_ctime_ns:x}"]
     return {
         "root": root,
         "entries": {path: entry for path, entry in found.items() if entry != known.get(path)},
@@ -55,8 +56,8 @@ def look(root: str, most: int, most_in_folder: int) -> dict[str, object]:
 
 
 def contents(root: str) -> list[str | None]:
-    """Of each listed path and size: base64, `#` and a digest if it is binary, or None."""
-    return [_content(os.path.join(root, path), size) for path, size in _listed()]
+    """Of each listed path, size and date: base64, `#` and a digest if it is binary, or None."""
+    return [_content(os.path.join(root, path), size, dated) for path, size, dated in _listed()]
 
 
 def _kind(path: str, mode: int, was: str | None) -> str:
@@ -80,8 +81,10 @@ def _names(full: str, path: str, most: int, skipped: list[str]) -> list[str]:
     return []
 
 
-def _content(path: str, size: int) -> str | None:
+def _content(path: str, size: int, dated: int | None) -> str | None:
     try:
+        if dated not in (None, int(os.lstat(path).st_mtime)):
+            return None
         if os.path.islink(path):
             content = os.fsencode(os.readlink(path))
         else:  # A process that still runs may have put anything in the file's place.

@@ -1,23 +1,28 @@
 """The diff of what an agent changed in its working folder.
 
 The host keeps the files as they were, and compares. So the sandbox gains nothing that the agent
-could find or alter, and no program of the image's has a part in it.
+could find or alter, and no program of the image's has a part in it. A large folder is not copied:
+those of the image's files that were changed are read afterwards, in a fresh sandbox.
 """
 
 import base64
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
 from sealrun.benchmarks.harbor import guest
 from sealrun.benchmarks.harbor.sandbox.patches import Patcher, Version
+from sealrun.benchmarks.harbor.sandbox.setup import TaskSetup
 from sealrun.benchmarks.harbor.sandbox.task_sandbox import ChoreFailed, TaskSandbox
+from sealrun.core.clock import Clock
 from sealrun.core.text import printable
 from sealrun.sandbox.backend import MIB
+from sealrun.sandbox.session.stream import SandboxError
 from sealrun.store.evidence import ChangedFile, Changes
 
 MAX_PATHS, MAX_NEW_PATHS, MAX_NEW_IN_FOLDER, MAX_LISTED = 20_000, 3000, 500, 1000
@@ -41,7 +46,12 @@ _CONTENTS = TypeAdapter(list[str | None])
 class _Entry(NamedTuple):
     kind: str
     size: NonNegativeInt
+    dated: int | None  # Its time of change, if it is older than the sandbox.
     stamp: str
+
+    @property
+    def is_readable(self) -> bool:
+        return self.kind.isdigit() and self.size <= MAX_FILE_BYTES
 
 
 class _Look(BaseModel):
@@ -69,9 +79,13 @@ class _Files:
 
 
 class Watch:
-    def __init__(self, sandbox: TaskSandbox, ours: Collection[str], store: IO[bytes]) -> None:
+    def __init__(
+        self, setup: TaskSetup, sandbox: TaskSandbox, ours: Collection[str], store: IO[bytes]
+    ) -> None:
+        self._setup = setup
         self._sandbox = sandbox
-        self._skipped = [*_NOT_WORK, *ours]
+        self._skipped = [*_NOT_WORK, *ours, *setup.room.spec.volumes]
+        self._left_in_image: set[str] = set()
         self._before, self._after = _Files(store), _Files(store)
         self._root = sandbox.directory
         self._known: dict[str, _Entry] = {}
@@ -80,7 +94,13 @@ class Watch:
         with self._or_a_note():
             first = self._look(MAX_PATHS, MAX_PATHS // 4)
             self._root, entries = first.root, first.entries
-            self._read(sorted(entries.items(), key=lambda item: item[1].size), self._before)
+            old = {p: e for p, e in entries.items() if e.dated is not None and e.is_readable}
+            if sum(entry.size + 1024 for entry in old.values()) > BATCH_BYTES:
+                shared = tuple(f"{path}/" for path in self._setup.room.spec.shared)
+                whole = {path: os.path.normpath(os.path.join(self._root, path)) for path in old}
+                self._left_in_image = {path for path in old if not whole[path].startswith(shared)}
+            copied = (item for item in entries.items() if item[0] not in self._left_in_image)
+            self._read(self._sandbox, sorted(copied, key=lambda item: item[1].size), self._before)
             self._known = entries
 
     def diff(self) -> tuple[Changes, bytes] | None:
@@ -104,7 +124,8 @@ class Watch:
         pairs = [pair for pair in pairs if pair[1] or pair[2]]
         # Edits come first, as they say most, and the limits cut from the end.
         pairs.sort(key=lambda p: (not p[1], not p[2], p[0].count("/"), p[0]))
-        self._read(((path, new) for path, _, new in pairs if new), self._after)
+        self._read(self._sandbox, ((path, new) for path, _, new in pairs if new), self._after)
+        self._read_in_image([(p, old) for p, old, _ in pairs if old and p in self._left_in_image])
         changes, patch, patcher = Changes(folder=printable(self._root)), bytearray(), Patcher()
         for path, old, new in pairs:
             was, now = self._before.get(path), self._after.get(path)
@@ -131,22 +152,38 @@ class Watch:
     def _look(self, most: int, most_in_folder: int) -> _Look:
         listed = [self._known, self._skipped]
         found = self._sandbox.chore(
-            guest.changes.look, self._root, most, most_in_folder, listed=listed, seconds=SECONDS
+            guest.changes.look,
+            self._root,
+            self._sandbox.began,
+            most,
+            most_in_folder,
+            listed=listed,
+            seconds=SECONDS,
         )
         return _Look.model_validate(found)
 
-    def _read(self, entries: Iterable[tuple[str, _Entry]], files: _Files) -> None:
-        batches: dict[int, list[tuple[str, int]]] = {}
+    def _read_in_image(self, entries: list[tuple[str, _Entry]]) -> None:
+        setup, own = self._setup, self._sandbox
+        if entries:
+            with (
+                own.session.attended(),
+                suppress(SandboxError),  # The files are then listed as not read.
+                setup.room.open(Clock(0), setup.interruption) as session,
+            ):
+                self._read(replace(own, session=session), entries, self._before)
+
+    def _read(
+        self, sandbox: TaskSandbox, entries: Iterable[tuple[str, _Entry]], files: _Files
+    ) -> None:
+        batches: dict[int, list[tuple[str, int, int | None]]] = {}
         total = 0
-        for path, (kind, size, _) in entries:
-            if kind.isdigit() and size <= min(MAX_FILE_BYTES, MAX_READ_BYTES - total):
-                batches.setdefault(total // BATCH_BYTES, []).append((path, size))
-                total += size + 64
+        for path, entry in entries:
+            if entry.is_readable and total + entry.size <= MAX_READ_BYTES:
+                batches.setdefault(total // BATCH_BYTES, []).append((path, entry.size, entry.dated))
+                total += entry.size + 64
         for batch in batches.values():
-            found = self._sandbox.chore(
-                guest.changes.contents, self._root, listed=batch, seconds=SECONDS
-            )
-            for (path, _), content in zip(batch, _CONTENTS.validate_python(found), strict=True):
+            found = sandbox.chore(guest.changes.contents, self._root, listed=batch, seconds=SECONDS)
+            for (path, *_), content in zip(batch, _CONTENTS.validate_python(found), strict=True):
                 if content is not None:
                     files.add(path, content)
 
@@ -159,10 +196,10 @@ class Watch:
 
 
 @contextmanager
-def watching(sandbox: TaskSandbox, ours: Collection[str]) -> Iterator[Watch]:
-    """`ours` are the paths of the harness's files and of our volumes."""
+def watching(setup: TaskSetup, sandbox: TaskSandbox, ours: Collection[str]) -> Iterator[Watch]:
+    """`ours` are the paths of the harness's files."""
     with tempfile.TemporaryFile(prefix="sealrun-") as store:
-        watch = Watch(sandbox, ours, store)
+        watch = Watch(setup, sandbox, ours, store)
         watch.begin()
         yield watch
 

@@ -44,7 +44,7 @@ function failuresCard(board) {
 // Shown at once where the trial failed, and folded where it did not.
 const evidenceFor = (trial, summary, ...content) => (trial.kind === "right" ? folded(summary, content) : content);
 const stepTitle = (step) => step && h("h3", `Step ${step}`);
-const endFirst = (text) => text?.trim() && h("pre.output", h("span", text.trimEnd()));
+const endFirst = (text) => text?.trim() && h("pre.end-first", h("span", text.trimEnd()));
 
 function testsCard(trial, { failed_tests: failed = [], tests_output: outputs = [] }) {
   return failed.length + outputs.length > 0 && card("Tests", failed.length > 0 && "These failed:",
