@@ -38,6 +38,7 @@ Row = tuple[str, str, str]  # Measure, result, target.
 class Cost:
     seconds: float
     megabytes: float
+    processor_seconds: float = 0.0
 
 
 def measure(*command: object) -> Cost:
@@ -45,14 +46,15 @@ def measure(*command: object) -> Cost:
     parent = (
         "import resource, subprocess, sys, time; t = time.monotonic()\n"
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)\n"
-        "print(time.monotonic() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
+        "print(time.monotonic() - t, used.ru_maxrss, used.ru_utime + used.ru_stime)"
     )
     arguments = [sys.executable, "-S", "-c", parent, *map(str, command)]
     done = subprocess.run(arguments, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    seconds, kibibytes = done.stdout.split()
-    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6)
+    seconds, kibibytes, busy = done.stdout.split()
+    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6, float(busy))
 
 
 def timed(work: Callable[[int], object], count: int = TASKS) -> float:

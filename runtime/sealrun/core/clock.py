@@ -3,12 +3,14 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sealrun.core.stop import Stop
+
 PAUSE_SECONDS = 2.0
-READING_INTERVAL = 0.1  # A clock can leap when a model is heard, so its end cannot be slept for.
+READING_INTERVAL = 0.1  # While the next word from a model could use up a clock's time.
 
 
 class _AwakeTime:
@@ -63,6 +65,7 @@ class Clock:
         self._since = 0.0
         self._waits: set[Wait] = set()
         self._lost: list[tuple[float, float]] = []  # To calls that failed.
+        self._wakers: list[Callable[[], object]] = []
 
     def start(self) -> None:
         self._change_pauses(-1)
@@ -104,6 +107,33 @@ class Clock:
         """Adds time that was spent elsewhere."""
         with self._lock:
             self._charged += seconds
+        for wake in [*self._wakers]:
+            wake()
+
+    @contextmanager
+    def calling(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Meanwhile, `wake` is called whenever an earlier `patience` has ceased to hold."""
+        self._wakers.append(wake)
+        try:
+            yield
+        finally:
+            self._wakers.remove(wake)
+
+    def patience(self) -> float:
+        """How long a watcher may sleep, even if each silent call comes to count. 0 at the end."""
+        with self._lock:
+            most = self._charged + self._running_time() - sum(b - a for a, b in self._lost)
+        if (least := self.limit + self.given_back + self._used_before - most) > READING_INTERVAL:
+            return least
+        return READING_INTERVAL if self.remaining() > 0 else 0.0
+
+    def run_out(self, stop: Stop) -> None:
+        """Sleeps until the time is up, or the stop."""
+        woken = threading.Event()
+        with stop.calling(woken.set), self.calling(woken.set):
+            while not stop.is_set and (patience := self.patience()):
+                woken.wait(min(patience, threading.TIMEOUT_MAX))
+                woken.clear()
 
     def used(self) -> float:
         with self._lock:

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -99,7 +100,7 @@ def plan_run(
     manifest.tasks = [task for task in manifest.tasks if task.id in loaded.cases]
     if gone and not manifest.tasks:
         raise UserError("None of the run's tasks is in the data any more. Check --data.")
-    moved = _moved(loaded, history, resumed)
+    moved = cache(lambda: _moved(loaded, history, resumed))
     if manifest.settings.shard:
         manifest.input_digests = _input_digests(manifest.settings, loaded.cases)
     jobs = []
@@ -110,7 +111,7 @@ def plan_run(
                 attempts, case_digest(case, resumed), request, loaded.settings.max_attempts
             ):
                 is_asked_anew = attempts and request.covers(attempts[-1])
-                origin = moved.get((case_digest(case, resumed), epoch)) if moved else None
+                origin = moved().get((case_digest(case, resumed), epoch)) if moved() else None
                 jobs.append(
                     Job(case, epoch, replies=AlreadyPaid(None if is_asked_anew else origin))
                 )

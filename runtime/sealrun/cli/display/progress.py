@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from rich.table import Column
 
 from sealrun.cli.display.results import note, stderr
 from sealrun.cli.display.terminal import signs_of_life
+from sealrun.core.control import in_background
 from sealrun.core.rounding import percent
 from sealrun.core.text import dollars, printable
 from sealrun.runs.execute import Run
@@ -20,6 +22,7 @@ from sealrun.store.folder import TrialKey
 from sealrun.store.metrics import range_text
 
 LOG_INTERVAL = 10.0
+DRAW_INTERVAL = 0.25
 
 
 class _Bill:
@@ -70,19 +73,23 @@ class ProgressBar(Watcher):
             TextColumn("{task.description}", markup=False, table_column=Column()),
             console=stderr,
             transient=True,
-            refresh_per_second=4,
+            auto_refresh=False,
             disable=not stderr.is_terminal,
         )
         self._task = self._bar.add_task("")
         self._lock = threading.Lock()
+        self._has_news, self._is_over = threading.Event(), threading.Event()
         self._total = self._done = self._failed = self._tokens = 0
         self._in_score = self._scored = 0  # Of whole runs, with what a resume keeps.
         self._points = self._started = self._logged = 0.0
         self._line = ""
+        self._drawing: Future[None] | None = None
         self._running: list[Attempt] = []
         self._bills: list[_Bill] = []
 
     def planned(self, runs: Sequence[Run]) -> None:
+        if not any(run.plan.jobs for run in runs):
+            return
         self._bills = [_Bill(run) for run in runs]
         for run in runs:
             to_do = {(job.case.task.id, job.epoch) for job in run.plan.jobs}
@@ -98,7 +105,10 @@ class ProgressBar(Watcher):
         self._started = self._logged = time.monotonic()
         self._line = f"0/{jobs}"
         self._bar.update(self._task, total=jobs, description=self._line)
+        self._is_over.clear()
         self._bar.start()
+        if stderr.is_terminal:
+            self._drawing = in_background(self._draw)
         signs_of_life.describe = self._describe
 
     def began(self, run: Run, attempt: Attempt) -> None:
@@ -122,14 +132,27 @@ class ProgressBar(Watcher):
                 f"tokens {self._tokens:,}  {self._cost()}time left {timedelta(seconds=round(left))}"
             )
             self._bar.update(self._task, completed=self._done, description=line)
+            self._has_news.set()
             due = now - self._logged > LOG_INTERVAL or self._done == self._total
             if due and not stderr.is_terminal:
                 self._logged = now
                 note(line)
 
     def stopped(self) -> None:
+        if self._drawing:
+            self._is_over.set()
+            self._has_news.set()
+            wait([self._drawing], 1)
         if stderr.is_terminal:
             self._bar.stop()
+
+    def _draw(self) -> None:
+        """Only when the line has changed, so that a run that waits costs nothing."""
+        while self._has_news.wait() and not self._is_over.is_set():
+            self._has_news.clear()
+            self._bar.refresh()
+            if self._is_over.wait(DRAW_INTERVAL):
+                return
 
     def _add(self, score: float | None) -> None:
         self._scored += score is not None

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from sealrun.benchmarks.base import AGENT, AgentStep, Episode, Task, Terms, TrialContext
-from sealrun.core.clock import READING_INTERVAL
 from sealrun.core.control import in_background
 from sealrun.core.statuses import Status, TrialEnded
 from sealrun.gateway.fork.gateway import ForkedGateway
@@ -118,8 +117,7 @@ class Agent:
         clock.start()
         solving = in_background(lambda: harness.solve(assignment, self._gateway))
         solving.add_done_callback(lambda _: over.set())
-        while clock.remaining() > 0 and not over.wait(READING_INTERVAL):
-            pass
+        clock.run_out(over)
         clock.stop()
         if not solving.done():
             return None

@@ -11,7 +11,7 @@ from sealrun.sandbox.session.stream import SandboxError, Stream
 
 SILENCE_LIMIT = 60.0
 HEARTBEAT_INTERVAL = 2.0
-LONGEST_SLEEP = 1.0
+LONGEST_SLEEP = 5.0
 
 Frame = tuple[int, int, bytes]
 Value = TypeVar("Value")

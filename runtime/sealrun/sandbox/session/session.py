@@ -148,12 +148,12 @@ class Session:
         self._timer.sibling = self.sibling._timer if self.sibling else None
         is_judge = number in self._judges
         timing = self._timer.time(clock, ended.load, is_first=not number, is_judge=is_judge)
-        patience = READING_INTERVAL if clock.limit < math.inf else math.inf
         clock.start()
         try:
-            with stop.calling(self._stream.wake):
+            with stop.calling(self._stream.wake), clock.calling(self._stream.wake):
                 while number in self._running:
-                    if stopped_at is None and (next(timing) or stop.is_set):
+                    patience = next(timing) if stopped_at is None else math.inf
+                    if stopped_at is None and (not patience or stop.is_set):
                         stopped_at = awake_time()
                         self._link.send(frames.STOP, channel=number)
                     elif stopped_at is not None and awake_time() - stopped_at > SILENCE_LIMIT:

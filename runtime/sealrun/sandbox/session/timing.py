@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 
 from pydantic import FiniteFloat, NonNegativeInt, TypeAdapter
 
-from sealrun.core.clock import Clock, awake_time
+from sealrun.core.clock import READING_INTERVAL, Clock, awake_time
 from sealrun.sandbox.guest import frames
 from sealrun.sandbox.session.link import HEARTBEAT_INTERVAL, SILENCE_LIMIT, Link, parse
 from sealrun.sandbox.session.load import Load
@@ -32,26 +32,26 @@ class Timer:
         self._processors_wanted, self._processor_seconds = parse(_USE, payload)
         self._answered += 1
 
-    def time(self, clock: Clock, load: Load, *, is_first: bool, is_judge: bool) -> Iterator[bool]:
-        """Samples the program's load. Yields whether its time is up."""
+    def time(self, clock: Clock, load: Load, *, is_first: bool, is_judge: bool) -> Iterator[float]:
+        """Samples the program's load. Yields how long to wait at most, and 0 once time is up."""
         if not 0 < clock.limit < math.inf:
             while True:
-                yield clock.remaining() <= 0
+                yield clock.patience()
         interval = max(LOAD_INTERVAL, 0 if is_judge else min(clock.limit / 50, 5))
         sampled, had = awake_time(), 0.0
         if not is_first:  # Earlier programs have had processor time.
             had = yield from self._ask_load()
         while True:
-            while awake_time() < sampled + interval and clock.remaining() > 0:
-                yield False
+            while (patience := min(sampled + interval - awake_time(), clock.patience())) > 0:
+                yield patience
             has, now = (yield from self._ask_load()), awake_time()
             load.add(now - sampled, min(self._processors_wanted, self._cpus), max(0, has - had))
             sampled, had, clock.given_back = now, has, load.lost
             if load.lost > SLOWEST_HOST * clock.limit:
                 raise HostFault("the host was too busy to time a program. Lower --concurrency")
-            yield clock.remaining() <= 0
+            yield min(interval, clock.patience())
 
-    def _ask_load(self) -> Generator[bool, None, float]:
+    def _ask_load(self) -> Generator[float, None, float]:
         """Returns the processor seconds of this sandbox and its sibling."""
         timers = [self, *filter(None, [self.sibling])]
         for timer in timers:
@@ -63,7 +63,7 @@ class Timer:
         ):
             if awake_time() - asked > SILENCE_LIMIT:
                 raise SandboxError(f"the container gave no answer for {SILENCE_LIMIT:g} s")
-            yield False
+            yield READING_INTERVAL  # A sibling's answer wakes only its own thread.
         return sum(timer._processor_seconds for timer in timers)
 
     @property
