@@ -3,17 +3,22 @@
 import ast
 import json
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
 from sealrun.benchmarks.harbor import guest
 
+_PARSING = threading.Lock()  # In Python 3.11, `ast.parse` can fail when two threads are in it.
+
 
 def program_calling(function: Callable[..., object], arguments: Sequence[object]) -> str:
     """It prints the result as JSON."""
     call = f"{function.__name__}(*json.loads({json.dumps(arguments)!r}))"
-    return f"{_source(function.__module__, function.__name__)}\nprint(json.dumps({call}))"
+    with _PARSING:
+        source = _source(function.__module__, function.__name__)
+    return f"{source}\nprint(json.dumps({call}))"
 
 
 @cache
