@@ -13,7 +13,7 @@ import sealrun
 from agents.test_programs import episode, finish, shell
 from sealrun.report.search.lines import matching_lines
 from sealrun.report.search.matches import matches
-from sealrun.store.attempt import Header, begin_attempt
+from sealrun.store.attempt import Attempt, Header
 from sealrun.store.record import CallWriter, Request, read_calls
 from sealrun_agents.pins import PINS
 from support import runs
@@ -29,7 +29,7 @@ def found(paths, pattern, *keys, **filters):
 
 
 def test_each_line_comes_once_at_its_turn_however_the_history_is_resent(tmp_path):
-    attempt = begin_attempt(tmp_path, Header(task_id="t", epoch=1, task_digest=""))
+    attempt = Attempt(tmp_path, 1, Header(task_id="t", epoch=1, task_digest=""))
     writer = CallWriter(attempt.folder)
 
     def ask(messages, reply, role="agent"):

@@ -145,7 +145,7 @@ def _unwrapped(output: str) -> str:
     if not (wrapper and isinstance(wrapper.get("output"), str)):
         return output
     rest = {name: value for name, value in wrapper.items() if name != "output"}
-    return wrapper["output"].removesuffix("\n") + (f"\n{json.dumps(rest)}" if rest else "")
+    return str(wrapper["output"]).removesuffix("\n") + (f"\n{json.dumps(rest)}" if rest else "")
 
 
 def _plain(value: object) -> str:
