@@ -16,7 +16,8 @@ from sealrun.gateway.apis.picking import if_set
 from sealrun.report.conversations import Exchange, exchanges, forces_a_tool
 from sealrun.store.attempt import Attempt
 from sealrun.store.files import write_json
-from sealrun.store.folder import Manifest, run_folders
+from sealrun.store.finding import find_runs
+from sealrun.store.folder import Manifest
 from sealrun.store.metrics import latest_attempts
 from sealrun.store.record import Call, read_calls
 from sealrun.store.steps import agents_usage
@@ -28,7 +29,7 @@ IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 def export_run(path: Path, output: Path | None = None) -> list[Path]:
     """One file for the latest attempt of each trial that called the model."""
     written = []
-    for run in run_folders(path):
+    for run in find_runs(path):
         manifest = run.read_manifest()
         target = (output or path / "atif") / run.path.relative_to(path)
         for attempt in latest_attempts(manifest, run.read_history()):
