@@ -163,7 +163,7 @@ def test_requests_are_read_as_any_client_frames_them(client, model):
 
     def statuses(*requests):
         with socket.create_connection((client.base_url.host, client.base_url.port)) as peer:
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 peer.sendall(b"".join(requests))
                 peer.shutdown(socket.SHUT_WR)
             replies = b""

@@ -20,6 +20,7 @@ FILE = frames.encode(frames.FILE, b"a")
 GUESTS = {
     "garbage": (b"Segmentation fault\n", "unknown kind"),
     "huge frame": (READY + frames.HEADER.pack(frames.DATA, 1, 1 << 31), "over the limit"),
+    "huge repeat": (READY + frames.encode(frames.REPEAT, b"\xff"), "past the limit"),
     "silence": (b"", "sent nothing"),
     "malformed report": (READY + frames.encode(frames.EXIT, b"{"), "malformed"),
     "out of turn": (READY + FILE, "out of turn"),

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from sealrun.core import quick_json
 from sealrun.core.aliases import Json
@@ -18,11 +19,11 @@ MAX_KNOWN_LISTS = 16  # A few for each conversation, since subagents and side ca
 MAX_KNOWN_BYTES = 16 << 20  # Besides the latest request.
 MAX_FIELDS = 100
 
-_SPACE = r"[ \t\n\r]*"
-_FIELD = re.compile(rf'{_SPACE}([{{,]){_SPACE}"(\w+)"{_SPACE}:{_SPACE}', re.ASCII)
-_ITEM = re.compile(rf"{_SPACE}([\[,]){_SPACE}(?={{)")
-_END_OF_LIST = re.compile(rf"{_SPACE}]")
-_END = re.compile(rf"{_SPACE}}}{_SPACE}")
+_SPACE = rb"[ \t\n\r]*"
+_FIELD = re.compile(rb'%b([{,])%b"(\w+)"%b:%b' % (_SPACE, _SPACE, _SPACE, _SPACE))
+_ITEM = re.compile(rb"%b([\[,])%b(?={)" % (_SPACE, _SPACE))
+_END_OF_LIST = re.compile(_SPACE + b"]")
+_END = re.compile(_SPACE + b"}" + _SPACE)
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -56,22 +57,21 @@ class Reader:
         return form.json_object(body)
 
     def _read_fields(self, body: bytes, repeated: Collection[str]) -> Json:
-        text = body.decode("latin-1")  # Only to find where values end: it keeps their places.
         request: Json = {}
         at = 0
         for _ in range(MAX_FIELDS):
-            if not (field := _FIELD.match(text, at)) or (field[1] == "{") != (at == 0):
+            if not (field := _FIELD.match(body, at)) or (field[1] == b"{") != (at == 0):
                 break
-            name, at = field[2], field.end()
-            if name in repeated and text.startswith("[", at) and _ITEM.match(text, at):
-                request[name], at = self._read_list(name, body, text, at)
+            name, at = field[2].decode(), field.end()
+            if name in repeated and body.startswith(b"[", at) and _ITEM.match(body, at):
+                request[name], at = self._read_list(name, body, at)
             else:
-                request[name], at = _value(body, text, at)
-        if not (request and _END.fullmatch(text, at)):
+                request[name], at = _value(body, at)
+        if not (request and _END.fullmatch(body, at)):
             raise ValueError
         return request
 
-    def _read_list(self, name: str, body: bytes, text: str, start: int) -> tuple[list[Json], int]:
+    def _read_list(self, name: str, body: bytes, start: int) -> tuple[list[Json], int]:
         same, earlier = max(
             (
                 (known.repeated_in(body, start), known)
@@ -85,11 +85,11 @@ class Reader:
         items = Series(earlier.items[:same], earlier.items.memory if goes_on else None)
         ends = earlier.ends[: same + 1]
         at = start + ends[-1]
-        while (item := _ITEM.match(text, at)) and (item[1] == "[") == (at == start):
-            value, at = _value(body, text, item.end())
+        while (item := _ITEM.match(body, at)) and (item[1] == b"[") == (at == start):
+            value, at = _value(body, item.end())
             items.append(value)
             ends.append(at - start)
-        if not (end := _END_OF_LIST.match(text, at)):
+        if not (end := _END_OF_LIST.match(body, at)):
             raise ValueError
         others = [known for known in self._known if not (goes_on and known is earlier)]
         self._keep([_Known(name, items, memoryview(body)[start:], ends), *others], body)
@@ -102,9 +102,16 @@ class Reader:
         self._known = lists
 
 
-def _value(body: bytes, text: str, start: int) -> tuple[Json, int]:
-    value, end = _scan(text, start)
-    return value if (raw := body[start:end]).isascii() else quick_json.loads(raw), end
+def _value(body: bytes, start: int, reach: int = 1 << 13) -> tuple[Any, int]:
+    """The value that begins there, and its end."""
+    try:  # In Latin-1, each byte keeps its place.
+        value, length = _scan(body[start : start + reach].decode("latin-1"))
+    except ValueError:
+        if start + reach >= len(body):
+            raise
+        return _value(body, start, 8 * reach)
+    raw = body[start : start + length]
+    return value if raw.isascii() else quick_json.loads(raw), start + length
 
 
 def _bytes_held(lists: list[_Known], latest: bytes) -> int:

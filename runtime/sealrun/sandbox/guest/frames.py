@@ -27,7 +27,8 @@ JOIN = 18  # Host: be this member of a group of peers, and say DONE, with any pr
 PORTS = 19  # Guest: those on which it listens. Host: those of a member.
 DIAL = 20  # Either side: a connection to a peer's TARGET port, or from that peer to this port.
 SHUT = 21  # Either side: it has no more to send to that peer.
-LAST_KIND = SHUT
+REPEAT = 22  # Guest: as DATA, in the form of repeats.py.
+LAST_KIND = REPEAT
 
 TARGET = struct.Struct(">BH")  # member, port
 TO_PEER, FROM_PEER = 1 << 30, 1 << 31  # The first channel of each sort of connection.
@@ -62,7 +63,11 @@ def encode(kind: int, payload: bytes = b"", channel: int = 0) -> bytes:
 
 def send(kind: int, payload: bytes = b"", channel: int = 0) -> None:
     """From the guest, whose stdout is the stream."""
-    data = memoryview(encode(kind, payload, channel))
+    send_encoded(encode(kind, payload, channel))
+
+
+def send_encoded(encoded: bytes) -> None:
+    data = memoryview(encoded)
     while data:
         data = data[os.write(1, data) :]
 

@@ -6,7 +6,7 @@ import _socket as socket  # Its wrapper is a tenth of the start-up.
 import errno
 from contextlib import suppress
 
-from sealrun.sandbox.guest import frames
+from sealrun.sandbox.guest import frames, repeats
 
 
 def listen(address: str = "127.0.0.1") -> list[socket.socket]:
@@ -33,6 +33,8 @@ class Relay:
         self.unsent: dict[int, bytearray] = {}
         self.sent: dict[int, int] = {}  # Bytes that the host has not read yet.
         self.passed_on: dict[int, int] = {}  # Bytes that the host has not been told of.
+        self.places: dict[int, int] = {}  # How far each has come in the body of a request.
+        self.repeats = repeats.Repeats()
         self.closing: set[int] = set()
         self.last_channel = 0
 
@@ -87,12 +89,24 @@ class Relay:
             return
         data = b""
         with suppress(OSError):
-            data = self.connections[channel].recv(1 << 18)
+            data = self.connections[channel].recv(frames.WINDOW)
         if data:
             self.sent[channel] += len(data)
-            frames.send(frames.DATA, data, channel)
+            frames.send_encoded(self.encode(data, channel))
         else:
             self.close(channel)
+
+    def encode(self, data: bytes, channel: int) -> bytes:
+        """A wrong guess at where a body begins only saves less."""
+        start = data.find(b"\r\n\r\n") + 4 if data.startswith(b"POST ") else 0
+        if not start and channel not in self.places:
+            return frames.encode(frames.DATA, data, channel)
+        at = 0 if start else self.places[channel]
+        self.places[channel] = at + len(data) - start
+        if not start or len(data) < repeats.MIN_PIECE:
+            return self.repeats.encode(data, at, channel)
+        head = frames.encode(frames.DATA, data[:start], channel)
+        return head + self.repeats.encode(data[start:], at, channel)
 
     def flush(self, channel: int) -> None:
         unsent = self.unsent[channel]
@@ -114,4 +128,5 @@ class Relay:
         self.connections.pop(channel).close()
         del self.unsent[channel], self.sent[channel], self.passed_on[channel]
         self.closing.discard(channel)
+        self.places.pop(channel, None)
         frames.send(frames.CLOSE, channel=channel)

@@ -12,7 +12,10 @@ from pathlib import Path
 from sealrun.sandbox.guest import frames
 
 # Each after those it imports.
-_PARTS = ("frames", "witness", "disk", "files", "programs", "relay", "addresses", "peering")
+_PARTS = (
+    *("frames", "witness", "disk", "files", "programs"),
+    *("repeats", "relay", "addresses", "peering"),
+)
 _compiling = threading.Lock()  # Else each of the first sandboxes would do it.
 
 # The container's command. It reads the supervisor from the stream, so any image with Python 3.9

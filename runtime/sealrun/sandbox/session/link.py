@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from sealrun.core.clock import awake_time
 from sealrun.sandbox.guest import frames
+from sealrun.sandbox.guest.repeats import Repeats
 from sealrun.sandbox.session.stream import SandboxError, Stream
 
 SILENCE_LIMIT = 60.0
@@ -21,6 +22,7 @@ class Link:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self._received: deque[Frame] = deque()
+        self._repeats = Repeats()
         self._heard = self._beaten = awake_time()
 
     def send(self, kind: int, payload: bytes = b"", channel: int = 0) -> None:
@@ -39,7 +41,16 @@ class Link:
                 self._beaten = now
                 self.send(frames.HEARTBEAT)
             self._received.extend(frame for frame in received if frame[0] != frames.HEARTBEAT)
-        return self._received.popleft() if self._received else None
+        return self._expanded(*self._received.popleft()) if self._received else None
+
+    def _expanded(self, kind: int, channel: int, payload: bytes) -> Frame:
+        """One at a time, since a few bytes can stand for many."""
+        if kind != frames.REPEAT:
+            return kind, channel, payload
+        try:
+            return frames.DATA, channel, self._repeats.decode(payload)
+        except frames.FrameError as error:
+            raise SandboxError(f"the container sent {error}") from None
 
 
 def parse(shape: TypeAdapter[Value], payload: bytes) -> Value:
