@@ -141,9 +141,7 @@ def _require_readable(past: Sequence[Call], settings: RunSettings) -> None:
     for before, ending in enumerate(turns):
         items = ending.get("response", {}).get("native", {}).get("output", ())
         is_sealed = any(item.get("type") == "compaction" for item in items)
-        speaks_it = "responses" in (settings.model.pass_through or ())
-        is_same = ending.get("response", {}).get("model") == settings.model.name
-        if is_sealed and not (speaks_it or is_same or forwards_to_openai(settings.model)):
+        if is_sealed and not forwards_to_openai(settings.model):
             raise UserError(
                 f"In turn {before + 1} OpenAI sealed the history into a summary, which "
                 f"{settings.model.name} cannot read. Give a --turn up to {before}."

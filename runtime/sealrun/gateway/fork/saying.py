@@ -22,6 +22,7 @@ from sealrun.store.played import messages_of, reply_digest, text_in
 from sealrun.store.record import Call
 
 SYSTEM_WORDS = 40  # Further on, a system prompt may tell of the task's progress.
+LONGEST_WORD = 30
 
 
 def place_after(turn: int, turns: Sequence[Call], first_calls: Sequence[int]) -> Place:
@@ -44,7 +45,11 @@ def with_message(api: Api, request: Json, text: str, place: Place, step: int) ->
     asked = api.served.to_chat(request)
     own = _place_of(portable(asked["messages"]), asked, step)
     is_its_conversation = _is_same_conversation(own, place)
-    before = _replies_before(place, replies) if place.reply or is_its_conversation else 0
+    goes_on = own.opening == place.opening  # A later step may take the conversation up.
+    by_id = [n for n, (_, r) in enumerate(replies, 1) if _call_ids(r) == place.call_ids != []]
+    counts = [*by_id] if goes_on or step == place.step else []
+    counts += [place.replies] * (goes_on or is_its_conversation)
+    before = _replies_before(place, replies, counts)
     if not (before or is_its_conversation):
         return request
     at = replies[before][0] if replies[before:] else len(turns)
@@ -69,10 +74,9 @@ def _replies(api: Api, turns: Sequence[Json]) -> list[tuple[int, Json]]:
     return found
 
 
-def _replies_before(place: Place, replies: Sequence[tuple[int, Json]]) -> int:
-    """0 if the reply that the message follows is not among them."""
-    by_id = [n for n, (_, r) in enumerate(replies, 1) if _call_ids(r) == place.call_ids != []]
-    for count in (*by_id, place.replies):
+def _replies_before(place: Place, replies: Sequence[tuple[int, Json]], counts: list[int]) -> int:
+    """The first of `counts` that ends with the reply that the message follows, or else 0."""
+    for count in counts:
         if 0 < count <= len(replies) and place.reply in (None, reply_digest(replies[count - 1][1])):
             return count
     return 0
@@ -99,16 +103,16 @@ def _place_of(messages: Sequence[Json], fields: Json, step: int) -> Place:
         reply=reply_digest(replies[-1]) if replies else None,
         call_ids=_call_ids(replies[-1]) if replies else [],
         opening=digest(_words(opening[len(system) :]))[:16],
-        system=digest(_words(system)[:SYSTEM_WORDS])[:16],
+        system=digest([word for word in _words(system) if word.isalpha()][:SYSTEM_WORDS])[:16],
         tools=[t["function"]["name"] for t in fields.get("tools") or () if "function" in t],
         forces_a_tool=isinstance(fields.get("tool_choice"), dict),
     )
 
 
 def _words(messages: Sequence[Json]) -> list[str]:
-    """Without dates, ids and paths, which differ from one trial to the next."""
-    text = steady(json.dumps(" ".join(" ".join(map(text_in, messages)).split())))
-    return [word for word in text.split() if word.isalpha()]
+    """Without dates and long ids, which differ from one trial to the next."""
+    text = steady(json.dumps(" ".join(" ".join(map(text_in, messages)).split())))[1:-1]
+    return [word for word in text.split() if len(word) <= LONGEST_WORD]
 
 
 def _call_ids(reply: Json) -> list[str]:
