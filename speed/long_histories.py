@@ -21,6 +21,7 @@ from pathlib import Path
 from released import RELEASE, released_runtime
 from speed import ScriptedModel, call, calls, runs, say
 
+from support.model import KEY
 from support.vendors import SHELLS, Vendor
 
 TURNS, ENDS = 200, 40
@@ -45,7 +46,10 @@ while size := (ready := select.select(other, [], [])[0][0]).recv_into(buffer):
 
 
 def processor_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # As Linux numbers the clock of a whole process.
+    """With the programs that it has run, such as a Docker client for each command."""
+    own = time.clock_gettime(~pid << 3 | 2)  # As Linux numbers the clock of a whole process.
+    children = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return own + sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
 
 
 class Episode(Vendor):
@@ -60,6 +64,17 @@ class Episode(Vendor):
         if has_tools:
             self.readings.append(processor_seconds(self.pid))
         return COMMAND if has_tools and len(self.readings) <= self.turns else None, 100
+
+    def watch(
+        self, command: list[object], variables: dict[str, str], folder: object = None
+    ) -> None:
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        command, environment = list(map(str, command)), os.environ | variables
+        runner = subprocess.Popen(command, env=environment, cwd=folder, **output)
+        self.pid = runner.pid
+        said = runner.communicate()[0]
+        if runner.returncode or len(self.readings) <= self.turns:
+            sys.exit(f"{command[0]} made {len(self.readings)} calls.\n{said[-3000:]}")
 
     def words(self, has_tools: object) -> str:
         return "Done."
@@ -87,13 +102,7 @@ def play(runtime: list[str], case: str, turns: int) -> tuple[list[float], list[i
         command += ["--harness", harness, "--model", name, "--base-url", url, "--api", api]
         command += ["--api-key-env=SCRIPTED_KEY", "--max-turns=0", "--timeout=3600"]
         command += ["--run-dir", f"{scratch}/run", *["--max-actions=0"] * (harness == "react")]
-        environment = os.environ | {"SCRIPTED_KEY": "sk-scripted-4f9c2e71d0b8a6c3"}
-        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        runner = subprocess.Popen(list(map(str, command)), env=environment, **output)
-        episode.pid = runner.pid
-        said = runner.communicate()[0]
-        if runner.returncode or len(episode.readings) <= turns:
-            sys.exit(f"{case} made {len(episode.readings)} calls.\n{said}")
+        episode.watch(command, {"SCRIPTED_KEY": KEY})
         if api == "chat":
             sizes = [int(each["content-length"]) for each in chat.headers]
         else:

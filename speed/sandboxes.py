@@ -1,27 +1,24 @@
-"""Docker and bubblewrap, beside the first release on Docker, on the workload of speed.py.
+"""Docker and bubblewrap, each beside the last release, on the workload of speed.py.
 
 Each figure is a whole `runtime` process. The sides take turns, and a ratio is of their medians.
 """
 
 import argparse
 import gc
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from speed import CONCURRENCY, ROUNDS, TASKS, Bench, Cost, Row, ScriptedModel, measure, runs
+from released import RELEASE, released_runtime
+from speed import COMMAND, ROUNDS, TASKS, Bench, Cost, Row, ScriptedModel, measure, runs
 
-from sealrun.benchmarks.code.humaneval import HumanEval
 from sealrun.core.errors import UserError
 from sealrun.sandbox.choice import open_backend
 
-RELEASE = "55ea7ab"
-PROJECT = Path(__file__).resolve().parents[1]
+FOUR_KB = "head -c 3030 /dev/urandom | base64"
 Side = Sequence[object]  # The `runtime` script, then the flags that choose its sandbox.
 DOCKER, BUBBLEWRAP = ((runs.RUNTIME, f"--sandbox={name}") for name in ("docker", "bubblewrap"))
 
@@ -30,12 +27,9 @@ class Sides(Bench):
     side: Side = DOCKER
 
     def run(self, *arguments: object) -> Cost:
-        for log in (self.model.requests, self.model.headers, self.model.ledger):
-            log.clear()
-        return self.runtime("run", *arguments, "--run-dir", self.scratch / "run", *self.model.flags)
-
-    def runtime(self, *arguments: object) -> Cost:
-        return measure(self.side[0], *arguments, *self.side[1:])
+        self.model.ledger.clear()
+        flags = ("--run-dir", self.scratch / "run", *self.model.flags, *self.side[1:])
+        return measure(self.side[0], "run", *arguments, *flags)
 
     def in_turns(self, sides: Sequence[Side], work: Callable[[], Cost], rounds: int) -> list[Cost]:
         costs: list[list[Cost]] = [[] for _ in sides]
@@ -49,25 +43,12 @@ class Sides(Bench):
         ]
 
 
-def released_checkout() -> Path:
-    """That commit, with an environment of its own. Kept for the next time."""
-    folder = PROJECT / ".venv-released"
-    if not (folder / "pyproject.toml").exists():
-        folder.mkdir(exist_ok=True)
-        files = subprocess.check_output(["git", "archive", RELEASE], cwd=PROJECT)
-        subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
-    install = ["scripts/venv.sh", ".venv", "-c", "constraints.txt", "-e", "."]
-    subprocess.run(install, cwd=folder, check=True)
-    return folder
-
-
-def carry_images(scratch: Path) -> None:
-    """Both kinds of sandbox run the very same images."""
+def carry_image(scratch: Path) -> None:
+    """Both kinds of sandbox run the very same image."""
     docker, bubblewrap = open_backend(sandbox="docker"), open_backend(sandbox="bubblewrap")
-    images = map(docker.images.ours, ("workbench", "grader"))
-    if missing := [image for image in images if bubblewrap.images.find(image.tag) != image]:
+    if bubblewrap.images.find((image := docker.images.ours("workbench")).tag) != image:
         with (archive := scratch / "images.tar").open("wb") as file:
-            docker.images.export(missing, file)
+            docker.images.export([image], file)
         bubblewrap.images.load(archive)
         archive.unlink()
 
@@ -77,57 +58,30 @@ def ratio(name: str, before: Cost, after: Cost, target: str) -> Row:
     return name, f"{before.seconds / after.seconds:.2f}x ({times})", target
 
 
-def agents(bench: Sides, released: Side, options: argparse.Namespace) -> Iterator[Row]:
-    def compare(sides: Sequence[Side], commands: int) -> list[Cost]:
-        return bench.in_turns(
-            sides, lambda: bench.workload(commands, options.tasks), options.rounds
-        )
-
-    sides = (released, DOCKER, BUBBLEWRAP)
-    bench.in_turns(sides, lambda: bench.workload(1, tasks=2), 1)  # Warms the file cache.
-    yield ratio("bubblewrap, K=10", *compare((released, BUBBLEWRAP), 10), "2.5x")
-    before, docker, bubblewrap = compare(sides, 50)
-    yield ratio("Docker, K=50", before, docker, "1.25x")
-    yield ratio("bubblewrap, K=50", before, bubblewrap, "2.3x")
-    yield "Runner memory, K=50", f"{max(docker.megabytes, bubblewrap.megabytes):.0f} MB", "150 MB"
+def agents(bench: Sides, released: Path, options: argparse.Namespace) -> Iterator[Row]:
+    for name, now in (("bubblewrap", BUBBLEWRAP), ("Docker", DOCKER)):
+        sides = ((released, *now[1:]), now)
+        bench.in_turns(sides, lambda: bench.workload(1, tasks=2), 1)  # Warms the file cache.
+        costs = bench.in_turns(sides, lambda: bench.workload(50, options.tasks), options.rounds)
+        yield ratio(f"{name}, K=50", *costs, "1.25x" if now is BUBBLEWRAP else "1x")
+        yield "Runner memory meanwhile", f"{costs[1].megabytes:.0f} MB", "150 MB"
 
 
-def grading(bench: Sides, released: Side, options: argparse.Namespace) -> Iterator[Row]:
-    try:
-        benchmark, name = HumanEval(options.data, "all"), "HumanEval solutions"
-    except UserError:
-        if options.data:
-            raise
-        benchmark, name = HumanEval(split="sample"), "sample rows (not HumanEval)"
-    rows = [row for path in benchmark.files for row in runs.read_rows(path)]
-    scores = bench.scratch / "scores.json"
-
-    def grade(rows: list[dict[str, str]]) -> Cost:
-        answers = [
-            {"task_id": row["task_id"], "prediction": row["prompt"] + row["canonical_solution"]}
-            for row in rows
-        ]
-        cost = bench.runtime(
-            *("evaluate", "humaneval", "--data", runs.write_rows(bench.scratch / "he.jsonl", rows)),
-            *("--predictions", runs.write_rows(bench.scratch / "answers.jsonl", answers)),
-            *("--concurrency", CONCURRENCY, "--output", scores),
-        )
-        assert json.loads(scores.read_text())["score"] == 1
-        return cost
-
-    bench.in_turns((released, BUBBLEWRAP), lambda: grade(rows[:1]), 1)  # Builds what is missing.
-    costs = bench.in_turns((released, BUBBLEWRAP), lambda: grade(rows), options.rounds)
-    yield ratio(f"bubblewrap, grading {len(rows)} {name}", *costs, "5x")
+def crowd(bench: Sides, released: Path, options: argparse.Namespace) -> Iterator[Row]:
+    yield from at_once(bench, options.at_once, 20, COMMAND, "70%")
 
 
-def crowd(bench: Sides, released: Side, options: argparse.Namespace) -> Iterator[Row]:
+def long_crowd(bench: Sides, released: Path, options: argparse.Namespace) -> Iterator[Row]:
+    yield from at_once(bench, options.at_once, 100, FOUR_KB, "80%")
+
+
+def at_once(bench: Sides, count: int, turns: int, command: str, target: str) -> Iterator[Row]:
     """Also says how busy the processors were, which tells whether they are what binds."""
-    count, bench.side = options.at_once, BUBBLEWRAP
-    before = ticks()
-    cost = bench.workload(19, tasks=count, concurrency=count, delay=2)
+    bench.side, before = BUBBLEWRAP, ticks()
+    cost = bench.workload(turns - 1, tasks=count, concurrency=count, command=command, delay=2)
     total, idle = (now - then for now, then in zip(ticks(), before, strict=True))
-    result = f"{40 / cost.seconds:.0%} ({cost.seconds:.1f} s, {cost.megabytes:.0f} MB)"
-    yield f"bubblewrap, {count} at once, 20 calls of 2 s: of ideal", result, "70%"
+    result = f"{2 * turns / cost.seconds:.0%} ({cost.seconds:.1f} s, {cost.megabytes:.0f} MB)"
+    yield f"bubblewrap, {count} at once, {turns} calls of 2 s: of ideal", result, target
     yield "Processors busy meanwhile", f"{1 - idle / total:.0%}", ""
 
 
@@ -137,27 +91,25 @@ def ticks() -> tuple[int, int]:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (agents, grading, crowd)}
+    sections = {section.__name__: section for section in (agents, crowd, long_crowd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
-    parser.add_argument("--released", type=Path, help=f"A checkout of {RELEASE}, with its .venv.")
     parser.add_argument("--rounds", type=int, default=ROUNDS)
-    parser.add_argument("--data", type=Path, help="A datasets folder that holds HumanEval.")
     parser.add_argument("--tasks", type=int, default=TASKS, help="Fewer, only to try it.")
     parser.add_argument("--at-once", type=int, default=256)
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):
         parser.error(f"no section {unknown.pop()}")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    released = [(options.released or released_checkout()) / ".venv/bin/runtime"]
+    released = released_runtime()
     with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model:
         model.is_strict = False
         gc.disable()
-        carry_images(Path(scratch))
+        carry_image(Path(scratch))
         bench = Sides(Path(scratch), model)
         versions = f"Engine {bench.engine.version}, {open_backend(sandbox='bubblewrap').version}"
         print(f"{os.cpu_count()} cores, {versions}, uid {os.getuid()}. Scripted model.\n")
-        print(f"| Against {RELEASE} on Docker | Result | Target |\n|---|---|---|")
+        print(f"| Against {RELEASE} | Result | Target |\n|---|---|---|")
         for name in options.sections or sections:
             for row in sections[name](bench, released, options):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -64,9 +64,17 @@ def timed(work: Callable[[int], object], count: int = TASKS) -> float:
     return time.monotonic() - started
 
 
+class Tally(list[None]):
+    """Counts what it is given. To keep every request of a long workload would take gigabytes."""
+
+    def append(self, _: object) -> None:
+        super().append(None)
+
+
 class Bench:
     def __init__(self, scratch: Path, model: ScriptedModel) -> None:
         self.scratch, self.model = scratch, model
+        model.requests, model.headers, model.ledger = Tally(), Tally(), Tally()
         self.engine = connect()
         self.image = DockerBackend(self.engine).images.ours("workbench").id
 
@@ -127,8 +135,7 @@ class Bench:
         return cost
 
     def run(self, *arguments: object) -> Cost:
-        for log in (self.model.requests, self.model.headers, self.model.ledger):
-            log.clear()
+        self.model.ledger.clear()
         folder = ("--run-dir", self.scratch / "run")
         return measure(runs.RUNTIME, "run", *arguments, *folder, *self.model.flags)
 
