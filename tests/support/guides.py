@@ -88,11 +88,22 @@ def solver(gsm8k):
             if not results:
                 return calls(call("multiply", a=84, b=3))
             return say(re.search(r"\d+", str(results[0]))[0])
+        if "Users report that `merge` loses time" in str(request["messages"]):
+            return half_a_fix(request)
         if results:
             return last_step(request, answer=answer(request))
         return shell_step(request, f"echo {answer(request)} > /output/answer.txt")
 
     return script
+
+
+def half_a_fix(request):
+    """It mends one of the sample's two faults, and both once it is told to."""
+    edits = [r"s/\[0\], end)/[0], max(merged[-1][1], end))/"]
+    edits += ["s/in bookings:/in sorted(bookings):/"] * ("every fault" in str(request))
+    commands = ["cat bookings/__init__.py", f"sed -i '{'; '.join(edits)}' bookings/__init__.py"]
+    left = commands[len(tool_results(request)) :]
+    return shell_step(request, left[0]) if left else last_step(request, answer="Done.")
 
 
 def write_gsm8k(folder, source):

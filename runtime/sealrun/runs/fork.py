@@ -122,8 +122,10 @@ def _settings(stored: Manifest, task_id: str, changes: Raw) -> RunSettings:
             f"A fork cannot change {unknown[0]}. It takes: {', '.join(sorted(CHANGEABLE))}."
         )
     before, given = stored.settings, changes.get("model", {})
-    changes["model"] = model = {"name": given} if isinstance(given, str) else plain_keys(given)
-    base = before.model_dump() | EVERY_TASK | NO_RIVAL | _OF_THE_SOURCE_ALONE | {"tasks": [task_id]}
+    model: Raw = {"name": given} if isinstance(given, str) else plain_keys(given)
+    base: Raw = (
+        before.model_dump() | EVERY_TASK | NO_RIVAL | _OF_THE_SOURCE_ALONE | {"tasks": [task_id]}
+    )
     if model.get("name", before.model.name) != before.model.name:
         url = str(model.get("base_url", before.model.base_url)).rstrip("/")
         is_elsewhere = url != before.model.base_url or before.model.is_bundled
@@ -133,7 +135,7 @@ def _settings(stored: Manifest, task_id: str, changes: Raw) -> RunSettings:
         sides = SideModels.chosen_in(before)
         for name, side in (("judge_model", sides.judge), ("task_model", sides.task_model)):
             base[name] = side and side.model_dump(mode="json")
-    return finished(overlay(base, changes))
+    return finished(overlay(base, changes | {"model": model}))
 
 
 def _require_readable(past: Sequence[Call], settings: RunSettings) -> None:

@@ -64,6 +64,6 @@ def fork(
     else:
         names = flags.pop("name", None)
         flags |= {"name": names[-1]} if names else {}
-        own = {"turn": turn, "say": say, "epoch": epoch, "trust_code": trust_code}
+        own: Raw = {"turn": turn, "say": say, "epoch": epoch, "trust_code": trust_code}
         report = api.fork(run, task, run_dir, watcher=ProgressBar(), **own, **flags)
     finish(report, as_json, [f"view {shlex.quote(str(report.folder))}"])

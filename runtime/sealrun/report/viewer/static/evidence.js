@@ -83,7 +83,7 @@ function buildCard(page) {
 }
 
 function judgeCard({ judgings }) {
-  const calls = (turns) => h("ol.turns", turns.map((turn, index) => turnCard(turn, index, false)));
+  const calls = (turns) => turnList(turns, false);
   return judgings && card("The judge's calls", null, calls(judgings.at(-1)),
     judgings.length > 1 && folded("From earlier scorings", judgings.slice(0, -1).map(calls)));
 }
