@@ -126,7 +126,10 @@ def test_a_live_run_and_an_interrupted_one(model, tmp_path):
         pool.submit(run_doubler, model, data, live, "a", stalling, concurrency=1)
         wait_for(lambda: len(model.requests) == 2)
         pages = [write_report(shutil.copytree(live, tmp_path / "cut")), write_report(live)]
+        [cut], [going] = sealrun.status(tmp_path / "cut"), sealrun.status(live)
         go_on.set()
+    assert [run.metrics["totals"]["unanswered_calls"] for run in (cut, going)] == [1, 0]
+    assert going.results[1]["seconds"] > 0
     for page, status in zip(pages, ["stopped", "running"], strict=True):
         [system] = data_of(page)["boards"][0]["systems"]
         assert system["statuses"] == {"submitted": 1, status: 1, "not_started": 1}

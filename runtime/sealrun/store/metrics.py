@@ -309,6 +309,7 @@ def _only_so_far(figures: Json) -> Json:
 
 def _totals(results: Sequence[Result], history: History) -> Json:
     everything = [attempt.result for attempts in history.values() for attempt in attempts]
+    ended = (each for attempts in history.values() for each in attempts if not each.is_under_way)
     paid = total_usage(result.paid for result in everything)
     used = total_usage(result.usage for result in results)
     task_models = total_usage(result.task_model_usage for result in results)
@@ -319,7 +320,7 @@ def _totals(results: Sequence[Result], history: History) -> Json:
         "task_models": usage_figures(task_models),
         "judge": usage_figures(judge),
         "abandoned": usage_figures(paid - used - task_models - judge),
-        "unanswered_calls": sum(result.unanswered_calls for result in everything),
+        "unanswered_calls": sum(each.result.unanswered_calls for each in ended),
         "malformed_tool_calls": sum(result.malformed_tool_calls for result in results),
         "seconds": round(fsum(result.seconds for result in results), 3),
         "abandoned_seconds": round(

@@ -14,7 +14,7 @@ const TABS = new Map([["overview", "Overview"], ["tasks", "Tasks"], ["runs", "Ru
 const [header, main] = ["header", "main"].map((name) => document.querySelector(name));
 const THEME = "sealrun-theme";
 let report, firstBoard;
-let [drawings, isArriving] = [0, true];
+let [drawings, isArriving, hasFailed] = [0, true, false];
 
 function prepare(board, kinds) {
   board.trials = new Map();
@@ -67,15 +67,16 @@ function heading(board, view, state) {
       h("button", { onclick: switchTheme }, "Light / dark")));
 }
 
-async function redraw() {
+async function redraw({ isNews = false } = {}) {
   const [drawing, state] = [++drawings, new URLSearchParams(location.hash.slice(1))];
   const named = findBoard(report, state.get("board") ?? firstBoard, state.get("run"));
   const [board, view] = [named ?? report.boards[0], VIEWS.has(state.get("view")) ? state.get("view") : "overview"];
   let content;
+  hasFailed = false;
   try {
     content = named ? await VIEWS.get(view)(report, board, state) : problem("This report lacks the benchmark that the address names.");
   } catch (error) {
-    content = problem(error.message);
+    [content, hasFailed] = [problem(error.message), true];
   }
   if (drawing !== drawings) return; // The reader or the run moved on while a trial loaded.
   const draw = () => {
@@ -84,7 +85,7 @@ async function redraw() {
     patchChildren(main, h("main", h("div", { "data-key": `${view} ${state.get("task")}` }, content)));
     fitTexts();
   };
-  if (!isArriving) return keepingEnds(draw);
+  if (!isArriving) return isNews ? keepingEnds(draw) : draw();
   isArriving = false;
   draw();
   if (enterPlace() || document.activeElement.matches("select")) return;

@@ -22,9 +22,11 @@ function runningTime(since, whenWritten) {
 async function follow() {
   const waiting = setTimeout(setStaleness, PATIENCE_MILLISECONDS, "The server does not answer: this page is not updated");
   try {
-    const { revision, problem } = await load("revision", Date.now());
-    if (revision !== report.revision) await loadReport(revision).then(redraw);
-    setStaleness(problem);
+    const { revision, problem: why } = await load("revision", Date.now());
+    const isNews = revision !== report.revision;
+    if (isNews) await loadReport(revision);
+    if (isNews || hasFailed) redraw({ isNews });
+    setStaleness(why);
   } catch {
     setStaleness(STOPPED);
   }

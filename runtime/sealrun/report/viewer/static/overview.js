@@ -57,7 +57,7 @@ function pairedDifferences(board) {
       h("td.tight", verdict),
       h("td.number", h("strong", difference)),
       h("td.chart", errorBar({ score: pair.test?.difference, interval: pair.test?.interval }, colour, -reach, reach)),
-      [interval, p, tasks, h("a", { href }, record)].map((figure) => h("td.number", figure)));
+      [interval, p, tasks, pair.test ? h("a", { href }, record) : record].map((figure) => h("td.number", figure)));
   });
   const points = Math.round(reach * 100);
   const header = [column("Pair"), column("Verdict"), column("Difference", "th.number"),

@@ -44,7 +44,7 @@ function patch(node, wanted) {
     else if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
-  for (const name of distinct([...node.handlers, ...wanted.handlers])) node[name] = wanted[name];
+  for (const name of distinct([node.handlers ?? [], wanted.handlers ?? []].flat())) node[name] = wanted[name];
   node.handlers = wanted.handlers;
   const { value } = wanted;
   patchChildren(node, wanted);

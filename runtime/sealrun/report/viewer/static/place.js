@@ -21,7 +21,7 @@ function leavePlace() {
     top: scrollY,
     focus: pathOf(document.activeElement ?? document.body),
     opened: all("details[open]").map(pathOf),
-    scrolled: all("pre, .scroll").filter((node) => node.scrollTop || node.scrollLeft)
+    scrolled: all("pre, ul, .scroll").filter((node) => node.scrollTop || node.scrollLeft)
       .map((node) => [pathOf(node), node.scrollLeft, node.scrollTop]),
   };
   if (currentStep) withStorage("sessionStorage", (storage) => storage.setItem(currentStep, JSON.stringify(place)));

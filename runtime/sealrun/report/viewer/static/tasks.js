@@ -6,7 +6,7 @@ let searchStep; // Back takes the letters of one search as one step of the histo
 const MARKS = { right: "✓", wrong: "✗", failed: "✗", unscored: "!", none: "·", running: "▸", waiting: "○", absent: "–" };
 const MEANINGS = {
   right: "right", wrong: "wrong", failed: "no answer, a limit, refusal or crash", unscored: "unscored",
-  none: "no reference", running: "running", waiting: "not started", absent: "not in this run",
+  none: "no reference", running: "running or being scored", waiting: "not started, or queued", absent: "not in this run",
 };
 
 // Each takes a task's mean score under every system that scored it.
@@ -26,44 +26,49 @@ function meanScores(task, systems) {
   });
 }
 
+// One trial must pass all of the filters on trials.
+function trialFilter(board, state) {
+  const [outcome, isInGroups] = [state.get("outcome"), inChosenGroups(board, state)];
+  return (trial) => (!outcome || trial.outcome === outcome) && (!isInGroups || isInGroups(trial));
+}
+
 // Each matching task, with the systems under which it matches: one run can tag it otherwise than another.
-function matchingRows(board, chosen, state) {
+function matchingRows(board, chosen, state, isAskedFor) {
   const terms = (state.get("search") ?? "").toLowerCase().split(/\s+/);
   const [, passes] = FILTERS.get(state.get("show")) ?? FILTERS.get("");
   const [tag, outcome] = [state.get("tag"), state.get("outcome")];
   const matches = (task, tags) => tags && (!tag || tags.includes(tag))
     && terms.every((term) => task.searchText.includes(term) || tags.searchText.includes(term));
-  const hasOutcome = (task, system) => (outcome === "not started"
+  const asksForTrials = outcome || [...FAILURE_KINDS.keys()].some((kind) => state.get(kind));
+  const hasTrial = (task, system) => (outcome === "not started"
     ? trialsOf(task, system).length < board.systems[system].epochs
-    : trialsOf(task, system).some((trial) => trial.outcome === outcome));
-  const isInGroups = inChosenGroups(board, state);
+    : trialsOf(task, system).some(isAskedFor));
   return board.tasks
     .map((task) => ({ task, systems: chosen.filter((system) => matches(task, task.tags[system])) }))
     .filter(({ task, systems }) => systems.length
-      && (!outcome || systems.some((system) => hasOutcome(task, system)))
-      && (!isInGroups || task.trials.some((trial) => systems.includes(trial.system) && isInGroups(trial)))
+      && (!asksForTrials || systems.some((system) => hasTrial(task, system)))
       && passes(meanScores(task, systems)));
 }
 
 function marks(board, state, task, system) {
   const { name, epochs, is_rollouts: isPool } = board.systems[system];
   const about = (label) => ({ title: label, "aria-label": label });
-  const plain = (kind, who) => h(`span.mark.${kind}`, { role: "img", ...about(`${who}: ${MEANINGS[kind]}`) }, MARKS[kind]);
-  if (!task.tags[system]) return plain("absent", name);
+  const plain = (kind, label) => h(`span.mark.${kind}`, { role: "img", ...about(label) }, MARKS[kind]);
+  if (!task.tags[system]) return plain("absent", `${name}: ${MEANINGS.absent}`);
   const byEpoch = new Map(trialsOf(task, system).map((trial) => [trial.epoch, trial]));
   const planned = isPool ? [...byEpoch.keys()] : Array.from({ length: epochs }, (_, index) => index + 1);
   return planned.map((epoch) => {
     const [trial, who] = [byEpoch.get(epoch), `${name}, epoch ${epoch}`];
-    if (!trial) return plain("waiting", who);
+    if (!trial) return plain("waiting", `${who}: not started`);
     return h(`a.mark.${trial.kind}`, { href: trialLink(board, state, trial), ...about(`${who}: ${words(trial.outcome)}`) },
       MARKS[trial.kind] ?? (trial.score > 0.99 ? ">0.99" : trial.score < 0.01 ? "<0.01" : rounded(trial.score, 2)));
   });
 }
 
-// The best trial, or the best with the outcome asked for, beside the one least like it: of another system if there is one.
-function contrast(board, state, trials) {
+// The best trial of those that the filters ask for, beside the one least like it: of another system if there is one.
+function contrast(board, state, trials, isAskedFor) {
   const ranked = trials.toSorted((a, b) => (b.score ?? -1) - (a.score ?? -1));
-  const first = ranked.find((trial) => trial.outcome === state.get("outcome")) ?? ranked[0];
+  const first = ranked.find(isAskedFor) ?? ranked[0];
   const rest = ranked.filter((trial) => trial !== first);
   const gap = (trial) => (trial.score == null ? -1 : Math.abs(trial.score - (first.score ?? 0)));
   const isRival = (trial) => trial.system !== first.system && trial.score != null;
@@ -71,13 +76,13 @@ function contrast(board, state, trials) {
   return other && h("a", { "data-key": "contrast", href: trialLink(board, state, first, other) }, "Side by side");
 }
 
-function taskRow(board, state, columns, { task, systems }) {
+function taskRow(board, state, columns, { task, systems }, isAskedFor) {
   return h("tr", { "data-key": task.key },
     h("th.task", { scope: "row" }, h("strong", task.id), tagLabels(commonTags(task, systems).slice(0, 2)),
       h("div.question", task.question)),
     columns.map((system) => h("td.marks", { "data-key": board.systems[system].id },
       (systems.includes(system) || !task.tags[system]) && marks(board, state, task, system))),
-    h("td.contrast", contrast(board, state, task.trials.filter((trial) => systems.includes(trial.system)))));
+    h("td.contrast", contrast(board, state, task.trials.filter((trial) => systems.includes(trial.system)), isAskedFor)));
 }
 
 // With the chosen ones, which an address may name in any number.
@@ -117,12 +122,13 @@ function tasksView(report, board, state) {
   const asked = filters.systems?.split(",").map((id) => findSystem(board, id));
   const named = asked && board.systems.filter((system) => asked.includes(system));
   const chosen = (named ?? board.systems).map((system) => board.systems.indexOf(system));
-  const found = matchingRows(board, chosen, state);
+  const isAskedFor = trialFilter(board, state);
+  const found = matchingRows(board, chosen, state, isAskedFor);
   const isShown = (system) => found.some((row) => row.systems.includes(system) || !(filters.tag || row.task.tags[system]));
   const columns = chosen.filter(isShown);
   const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
   const page = Math.max(0, Math.min(pages - 1, Math.floor(state.get("page")) || 0));
-  const rows = found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map((row) => taskRow(board, state, columns, row));
+  const rows = found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map((row) => taskRow(board, state, columns, row, isAskedFor));
   const names = columns.map((index) => keyed(board.systems[index].id, column(systemLabel(board, index), "th.marks")));
   const results = rows.length ? table("Tasks", [column("Task"), names, h("td")], rows) : h("p", "No task matches.");
   const key = Object.keys(MEANINGS).filter((kind) => results.querySelector(`.mark.${kind}`))

@@ -73,7 +73,7 @@ function verdictCard(report, board, trial, page, sharedTags) {
       tagLabels(trial.task.tags[trial.system].filter((tag) => !sharedTags.includes(tag)))],
     [`${epoch}${counted(page.usage.turns, "turn")}, ${usageText(page.usage)}`,
       page.running && [", ", runningTime(page.running.since, page.running.seconds), " so far"]],
-    fields([["score", trial.score == null ? "unscored" : rounded(trial.score)],
+    fields([["score", trial.score != null ? rounded(trial.score) : ["running", "waiting"].includes(trial.kind) ? "none yet" : "unscored"],
       ...(page.side_usage ?? []).map(([name, usage]) => [name, `${counted(usage.calls, "call")}, ${usageText(usage)}`]),
       ...list("earlier attempts", page.earlier_attempts), ...list("refused", page.refused)]),
     page.notes.map((note) => h("p.muted", `${note}.`)),
@@ -117,7 +117,11 @@ async function trialView(report, board, state) {
   const [past, source, pages] = await besideTheSource(report, board, trials, loaded);
   const options = trial.task.trials.map(({ id, system, epoch, outcome }) =>
     [id, `${board.systems[system].name}, epoch ${epoch}: ${words(outcome)}`]);
-  const open = (...pair) => { location.hash = trialLink(board, state, ...pair); };
+  const steps = new Map([[trial, state.get("step")], [other, state.get("beside_step")]]); // Each goes with its trial.
+  const open = (...pair) => {
+    const kept = ["step", "beside_step"].map((name, side) => [name, pair[side] && steps.get(pair[side])]).filter(([, step]) => step);
+    location.hash = [trialLink(board, state, ...pair), ...kept.map((each) => new URLSearchParams([each]))].join("&");
+  };
   const pickTrial = (id) => open(board.trials.get(id), id === other?.id ? trial : other); // The sides may swap.
   const pickBeside = (id) => open(trial, board.trials.get(id));
   const sharedTags = commonTags(trial.task, trials.map((each) => each.system));
