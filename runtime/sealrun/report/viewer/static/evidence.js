@@ -82,10 +82,9 @@ function buildCard(page) {
   return log && card("Build log", null, hasBegun ? folded("How the task's image was built", log) : log);
 }
 
-function judgeCard({ judgings }) {
-  const calls = (turns) => turnList(turns, false);
-  return judgings && card("The judge's calls", null, calls(judgings.at(-1)),
-    judgings.length > 1 && folded("From earlier scorings", judgings.slice(0, -1).map(calls)));
+function judgeCard(trial, { judgings }) {
+  return judgings && card("The judge's calls", null, turnList(judgings.at(-1), trial.kind === "running"),
+    judgings.length > 1 && folded("From earlier scorings", judgings.slice(0, -1).map((turns) => turnList(turns, false))));
 }
 
-const evidenceCards = (trial, page) => [testsCard(trial, page), changesCard(trial, page), buildCard(page), judgeCard(page)];
+const evidenceCards = (trial, page) => [testsCard(trial, page), changesCard(trial, page), buildCard(page), judgeCard(trial, page)];
