@@ -1,6 +1,7 @@
 """The real programs, in real containers, against a scripted server that gives token ids."""
 
 import json
+from itertools import compress
 
 import pytest
 
@@ -27,13 +28,11 @@ def script(request):
     return say("Title") if "session_title" in offered_tools(request) else WORK(request)
 
 
-def trained(folder):
+def trained(folder, sequences=1):
     lines = runs.runtime("export", folder, "--format", "tokens").stdout.splitlines()
     (row,) = map(json.loads, lines)
-    assert row["reward"] == 1
-    (sequence,) = row["sequences"]
-    pairs = zip(sequence["token_ids"], sequence["loss_mask"], strict=True)
-    return [id for id, is_own in pairs if is_own]
+    assert (row["reward"], len(row["sequences"])) == (1, sequences)
+    return [id for s in row["sequences"] for id in compress(s["token_ids"], s["loss_mask"])]
 
 
 @pytest.fixture
@@ -49,9 +48,12 @@ def run(model, harness, folder):
 
 
 @pytest.mark.parametrize("harness", OTHERS)
-def test_a_programs_turns_make_one_sequence(harness, model, tmp_path):
+def test_a_programs_turns_are_each_trained_once(harness, model, tmp_path):
     run(model, harness, tmp_path)
-    assert trained(tmp_path) == [id for _, sampled in model.served[-3:] for id in sampled]
+    sequences = 3 if harness == "smolagents" else 1  # It adds words to each reply.
+    assert trained(tmp_path, sequences) == [
+        id for _, sampled in model.served[-3:] for id in sampled
+    ]
 
 
 def test_a_fork_trains_only_on_its_own_turns(model, tmp_path):
