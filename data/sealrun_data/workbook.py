@@ -2,13 +2,14 @@
 
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 
 from sealrun_data.cell_formats import shown
@@ -20,6 +21,7 @@ from sealrun_data.reading import (
     open_binary,
     rows_under,
 )
+from sealrun_data.spool import Spool
 
 MAX_UNPACKED_BYTES = 128 << 20
 MAX_CELLS = 5_000_000
@@ -46,16 +48,13 @@ def read_workbook(
 
 def _read(
     path: Path, file: BinaryIO, columns: Collection[str], sheet: str | None
-) -> tuple[Header, list[tuple[Place, list[str]]]]:
+) -> tuple[Header, Spool[tuple[Place, list[str]]]]:
     with zipfile.ZipFile(file) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise DataError(f"{path} is over {MAX_UNPACKED_BYTES >> 20} MiB unpacked. {_OR_CSV}")
-    with (
-        closing(
-            openpyxl.load_workbook(file, read_only=True, data_only=True, rich_text=True)
-        ) as values,
-        closing(openpyxl.load_workbook(file, read_only=True)) as formulas,
-    ):
+    with closing(
+        openpyxl.load_workbook(file, read_only=True, data_only=True, rich_text=True)
+    ) as values:
         headers = {
             each.title: _header(path, each, columns)
             for each in values.worksheets
@@ -68,20 +67,37 @@ def _read(
                 f"{path} has the sheets {', '.join((best or values.sheetnames)[:20])}. "
                 "Name one with the option subset, or save it as CSV UTF-8."
             )
-        header, records = headers[best[0]], []
-        both = zip(_rows(path, values[best[0]]), _rows(path, formulas[best[0]]), strict=True)
-        for number, (cells, written) in islice(enumerate(both, 1), header.line, None):
-            for cell, source in zip(cells, written, strict=True):
-                if source.data_type == "f" and cell.value is None and cell.data_type != "str":
-                    raise DataError(
-                        f"{path}, cell {source.coordinate}: its formula has no saved value. "
-                        "Open the workbook in a spreadsheet program, and save it."
-                    )
-            texts = [*map(_text, cells)][: len(header.names)]
-            padding = [""] * (len(header.names) - len(texts))
-            if any(texts):
-                records.append((Place(path, number, unit="row"), texts + padding))
+        header, records = headers[best[0]], Spool[tuple[Place, list[str]]]()
+        rows = islice(enumerate(_rows(path, values[best[0]]), 1), header.line, None)
+        with closing(_as_written(path, file, best[0])) as formulas:
+            for number, cells in rows:
+                if any(map(_has_no_value, cells)):
+                    written = next(row for at, row in formulas if at == number)
+                    _require_saved_values(path, cells, written)
+                texts = [*map(_text, cells)][: len(header.names)]
+                padding = [""] * (len(header.names) - len(texts))
+                if any(texts):
+                    records.append((Place(path, number, unit="row"), texts + padding))
         return header, records
+
+
+def _as_written(path: Path, file: BinaryIO, sheet: str) -> Generator[tuple[int, Any], None, None]:
+    """With formulas in place of values. It is a second reading, so it goes only as far as asked."""
+    with closing(openpyxl.load_workbook(file, read_only=True)) as formulas:
+        yield from enumerate(_rows(path, formulas[sheet]), 1)
+
+
+def _has_no_value(cell: Any) -> bool:
+    return cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str"
+
+
+def _require_saved_values(path: Path, cells: tuple[Any, ...], written: tuple[Any, ...]) -> None:
+    for cell, source in zip(cells, written, strict=True):
+        if source.data_type == "f" and _has_no_value(cell):
+            raise DataError(
+                f"{path}, cell {source.coordinate}: its formula has no saved value. "
+                "Open the workbook in a spreadsheet program, and save it."
+            )
 
 
 def _header(path: Path, sheet: Any, columns: Collection[str]) -> Header:

@@ -60,7 +60,7 @@ class Gold:
             if None in (marks := [_MARKS.get(gold.lower()) for gold in golds]):
                 return ()
             return tuple(a for a, mark in zip(ascii_uppercase, marks, strict=False) if mark)
-        letters = {}
+        letters: dict[str, None] = {}
         for gold in golds:
             if not (letter := self._letter(form, gold)):
                 return ()
