@@ -154,6 +154,14 @@ def test_a_task_gets_fresh_replies_also_in_a_reopened_folder(model, settings, fo
     assert (sampled(folder.with_name("other")) == first) == bool(fixed)
 
 
+@pytest.mark.docker
+def test_each_turn_has_a_seed_of_its_own(model, settings, folder):
+    model.script = runs.doubles_with_tools
+    with Rollouts(settings(harness="react", model_settings={"seed": 0}), folder) as pool:
+        assert rewards(pool.submit("t1")) == [1]
+    assert len({request["seed"] for request in model.requests}) == 3
+
+
 def test_a_cancelled_straggler_frees_its_place_and_its_call(model, settings, folder):
     hung_up = threading.Event()
 

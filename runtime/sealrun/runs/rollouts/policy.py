@@ -18,10 +18,10 @@ def changed(model: ModelSettings, changes: Raw) -> ModelSettings:
 def steered(
     model: ModelSettings, trial: TrialKey, request: Request, native: Native | None
 ) -> tuple[ModelSettings, Request, Native | None]:
-    """A fixed seed, whoever set it, would give a whole group the same replies."""
+    """A fixed seed, whoever set it, would make a group alike, and each turn echo the last."""
     live = copy(request)
     live.body = request.body | {"model": model.name}
-    if (seed := request.body.get("seed")) is not None:
-        live.body["seed"] = int(digest([seed, *trial])[:8], 16) >> 1
+    if request.body.get("seed") is not None:
+        live.body["seed"] = int(digest([request.key, *trial])[:8], 16) >> 1  # The key covers it.
         native = None  # As the harness wrote it, it would carry the fixed one.
     return model, live, native
