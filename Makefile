@@ -1,8 +1,9 @@
 BIN := .venv/bin
 HARBOR_ENV := .venv-harbor
 SCOUT_ENV := .venv-scout
+TRAIN_ENV := .venv-train
 
-.PHONY: setup demo check docs test test-full test-live test-harbor test-scout bench bench-harbor lint venv harbor-env images engine
+.PHONY: setup demo check docs test test-full test-live test-harbor test-scout test-train bench bench-harbor lint venv harbor-env images engine
 .NOTPARALLEL:
 
 setup: venv
@@ -46,6 +47,10 @@ test-scout: setup
 	@scripts/venv.sh $(SCOUT_ENV) inspect-scout==0.7.1
 	SCOUT_PYTHON=$(SCOUT_ENV)/bin/python $(BIN)/pytest tests/report/check_scout.py
 
+test-train: setup
+	@scripts/venv.sh $(TRAIN_ENV) -r scripts/train-requirements.txt -e .
+	$(TRAIN_ENV)/bin/pytest tests/train/check_trainers.py
+
 harbor-env:
 	@scripts/harbor-env.sh $(HARBOR_ENV)
 
@@ -56,6 +61,7 @@ bench: engine
 	$(BIN)/python speed/browser.py
 	$(BIN)/python speed/report.py
 	$(BIN)/python speed/long_trials.py
+	$(BIN)/python speed/rollouts.py
 	$(BIN)/python speed/deciding.py $(LEADERBOARDS)
 
 bench-harbor: engine harbor-env

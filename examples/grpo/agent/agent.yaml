@@ -1,0 +1,3 @@
+name: calculator
+command: [python3, "{files}/agent.py", "{answer_path}"]
+files: .
