@@ -3,7 +3,7 @@ HARBOR_ENV := .venv-harbor
 SCOUT_ENV := .venv-scout
 TRAIN_ENV := .venv-train
 
-.PHONY: setup demo check docs test test-full test-live test-harbor test-scout test-train bench bench-harbor lint venv harbor-env images engine
+.PHONY: setup demo check docs test test-full test-live test-harbor test-scout test-train bench bench-harbor bench-peers lint venv harbor-env scout-env images engine
 .NOTPARALLEL:
 
 setup: venv
@@ -42,21 +42,25 @@ test-live: engine
 test-harbor: setup harbor-env
 	HARBOR_PYTHON=$(HARBOR_ENV)/bin/python $(BIN)/pytest tests/benchmarks/harbor/check_hub.py tests/report/check_harbor.py
 
-test-scout: setup
-	@scripts/harbor-env.sh $(SCOUT_ENV)
-	@scripts/venv.sh $(SCOUT_ENV) inspect-scout==0.7.1
+test-scout: setup scout-env
 	SCOUT_PYTHON=$(SCOUT_ENV)/bin/python $(BIN)/pytest tests/report/check_scout.py
 
 test-train: setup
 	@scripts/venv.sh $(TRAIN_ENV) -r scripts/train-requirements.txt -e .
 	$(TRAIN_ENV)/bin/pytest tests/train/check_trainers.py
 
+# Harbor, and Inspect with Scout.
+scout-env:
+	@scripts/harbor-env.sh $(SCOUT_ENV)
+	@scripts/venv.sh $(SCOUT_ENV) inspect-scout==0.7.1
+
 harbor-env:
 	@scripts/harbor-env.sh $(HARBOR_ENV)
 
 bench: engine
 	$(BIN)/python speed/speed.py
-	$(BIN)/python speed/sandboxes.py $(if $(DATASETS),--data "$(DATASETS)")
+	$(BIN)/python speed/sandboxes.py
+	$(BIN)/python speed/long_histories.py
 	$(BIN)/python speed/grading.py $(if $(DATASETS),--data "$(DATASETS)")
 	$(BIN)/python speed/browser.py
 	$(BIN)/python speed/report.py
@@ -66,6 +70,9 @@ bench: engine
 
 bench-harbor: engine harbor-env
 	$(BIN)/python speed/harbor.py $(HARBOR_ENV)
+
+bench-peers: engine scout-env
+	$(BIN)/python speed/peers.py $(SCOUT_ENV)
 
 lint: venv
 	$(BIN)/ruff check
