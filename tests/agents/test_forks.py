@@ -10,7 +10,7 @@ from sealrun.gateway.apis import table
 from sealrun.gateway.fork.unsealing import NO_SIGNATURE
 from sealrun_agents.pins import PINS
 from support import runs
-from support.model import say, turn
+from support.model import call, calls, question, say, turn
 from support.vendors import Vendor
 
 pytestmark = pytest.mark.docker
@@ -46,7 +46,7 @@ def going_on(prompt_tokens=SMALL, lines=5):
 
 
 def bodies(vendor):
-    return [call["body"] for call in vendor.calls if call]
+    return [each["body"] for each in vendor.calls if each]
 
 
 def hinted(body):
@@ -106,7 +106,7 @@ def test_a_makers_program_goes_on_in_its_own_api_or_another(model, tmp_path, har
     assert [len(seals_in(body)) for body in bodies(second)] == [0, 1, 2]
     assert (result["notes"], second.refused) == ([], [])
     assert all(
-        other in call["path"] + call["body"].get("model", "") for call in second.calls if call
+        other in each["path"] + each["body"].get("model", "") for each in second.calls if each
     )
     if harness == "gemini-cli":
         assert json.dumps(bodies(second)[0]).count(NO_SIGNATURE) == 2
@@ -162,3 +162,28 @@ def test_every_harness_is_cured_by_a_message_to_another_model(model, tmp_path, h
     first, second = map(hinted, model.requests)
     assert first == second and len(first) == 1
     assert not [note for note in result["notes"] if "source" in note]
+
+
+@pytest.mark.full
+def test_a_message_goes_to_the_lead_or_its_subagent_and_not_to_both(model, tmp_path):
+    def is_helper(request):
+        return "Count the hens" in str(question(request))
+
+    def script(request):
+        if is_helper(request):
+            return say("Nine.") if turn(request) else shell_step(request, "echo 9")
+        errand = {"description": "Count", "prompt": "Count the hens", "run_in_background": False}
+        return [
+            shell_step(request, "echo 252 > /output/answer.txt"),
+            calls(call("Agent", subagent_type="general-purpose", **errand)),
+            say("Done."),
+        ][min(turn(request), 2)]
+
+    model.script = script
+    task = source_run(source := tmp_path / "run", "claude-code", model.settings)["task_id"]
+    assert list(map(is_helper, model.requests)) == [False, False, True, True, False]
+    for played, heard in {1: [True, False, False, True], 3: [True, False], 4: [True]}.items():
+        model.requests.clear()
+        result = forked(source, tmp_path / str(played), task, turn=played, say=HINT)
+        assert [bool(hinted(request)) for request in model.requests] == heard
+        assert not [note for note in result["notes"] if "not played" in note]
