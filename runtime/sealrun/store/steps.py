@@ -30,9 +30,12 @@ class StepResult(BaseModel):
     ended: float | None = None
 
 
+_STEP_RESULTS = TypeAdapter(list[StepResult])
+
+
 def step_results(result: Result) -> list[StepResult]:
     try:
-        return TypeAdapter(list[StepResult]).validate_python(result.episode.get(STEP_RESULTS, []))
+        return _STEP_RESULTS.validate_python(result.episode.get(STEP_RESULTS, []))
     except ValidationError:  # A user's own episode may report anything under that name.
         return []
 

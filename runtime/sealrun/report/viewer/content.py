@@ -53,8 +53,9 @@ def questions(prompts: Mapping[str, str]) -> dict[str, str]:
 def read_inside(folder: Path, name: object, limit: int) -> bytes | None:
     """Up to `limit` bytes of a file of the attempt. A path that leads out of it gives None."""
     try:
-        path = (folder / str(name)).resolve()
-        if not (path.is_relative_to(folder.resolve()) and path.is_file()):
+        if not (path := folder / str(name)).is_file():  # First, as it costs far less.
+            return None
+        if not (path := path.resolve()).is_relative_to(folder.resolve()):
             return None
         with path.open("rb") as file:
             return file.read(limit)
