@@ -12,13 +12,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from harbor import tag_of, with_compose
+from harbor import with_compose
 from long_histories import COMMAND, ENDS, TURNS, Episode, ends, play
 from speed import ScriptedModel, call, calls, runs, say
 
-from sealrun.benchmarks.harbor.images import TaskImages, agents_source
+from sealrun.core.settings.schema import ImageSettings
+from sealrun.runs.agent.own_image import own_image
 from sealrun.sandbox.docker.backend import DockerBackend
-from sealrun_data.harbor.folder import read_task
 
 OUTPUT = COMMAND.partition("; ")[2]  # Neither has an answer file.
 INSPECT_TASK = """from inspect_ai import Task, task
@@ -54,18 +54,16 @@ def harbor(environment: Path, folder: Path, episode: Episode, model: ScriptedMod
 
     model.script = script
     task, services = folder / "task", {"main": {"network_mode": "none", "init": True}}
+    image = DockerBackend().images.build(own_image(ImageSettings(apt=["tmux"]), "base").recipe).tag
     files = {
         "instruction.md": "Double 0.",
-        "task.toml": "[agent]\ntimeout_sec = 3600\n[environment]\n",
+        "task.toml": f'[agent]\ntimeout_sec = 3600\n[environment]\ndocker_image = "{image}"\n',
         "tests/test.sh": "echo 1 > /logs/verifier/reward.txt",
-        "environment/Dockerfile": "FROM sealrun-base\nRUN apt-install tmux\n",
+        "environment/docker-compose.yaml": json.dumps({"services": services}),
     }
     for name, text in files.items():
         (task / name).parent.mkdir(parents=True, exist_ok=True)
         (task / name).write_text(text)
-    image = tag_of(TaskImages(DockerBackend(), {}), agents_source(read_task(task)))
-    (task / "task.toml").write_text(f'{files["task.toml"]}docker_image = "{image}"\n')
-    (task / "environment/docker-compose.yaml").write_text(json.dumps({"services": services}))
     command = [environment / "bin/harbor", "run", "-p", task, "-o", folder / "jobs", "--yes"]
     command += ["-a", "terminus-2", "-m", "openai/scripted", "--ak", f"api_base={model.url}"]
     command += ["--ak", "enable_summarize=false", "--ak", "record_terminal_session=false"]
