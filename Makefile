@@ -61,6 +61,9 @@ bench: engine
 	$(BIN)/python speed/speed.py
 	$(BIN)/python speed/sandboxes.py
 	$(BIN)/python speed/long_histories.py
+	$(BIN)/python speed/waiting.py
+	$(BIN)/python speed/resuming.py
+	$(BIN)/python speed/tables.py
 	$(BIN)/python speed/grading.py $(if $(DATASETS),--data "$(DATASETS)")
 	$(BIN)/python speed/browser.py
 	$(BIN)/python speed/report.py

@@ -15,7 +15,7 @@ from pathlib import Path
 from released import RELEASE, released_runtime
 from speed import Cost, measure, runs
 
-FORMATS = ("csv", "jsonl", "json", "parquet", "xlsx")
+FORMATS = ("csv", "jsonl", "json", "parquet")  # The release reads no workbook.
 
 
 def table(count: int, has_choices: bool) -> list[dict[str, str]]:
@@ -46,13 +46,6 @@ def write(path: Path, rows: list[dict[str, str]]) -> None:
             import pyarrow.parquet
 
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
-        case ".xlsx":
-            import openpyxl
-
-            sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
-            for cells in (rows[0].keys(), *(row.values() for row in rows)):
-                sheet.append([*cells])
-            book.save(path)
 
 
 def try_five(runtime: object, data: Path) -> tuple[Cost, list[object]]:

@@ -220,6 +220,43 @@ def test_success_that_comes_late_costs_no_step(opened):
         assert page.report()["raw_steps"] == 1
 
 
+@pytest.mark.parametrize(
+    "paint", ["box.style.background = 'red'", "pen.fillRect(0, 0, 300, 150)"], ids=["dom", "canvas"]
+)
+def test_a_picture_shows_what_is_drawn_within_two_frames_or_after_a_short_timer(opened, paint):
+    script = f"""<canvas id=box></canvas><script>
+      const pen = box.getContext("2d"), frame = requestAnimationFrame, paint = () => {{ {paint} }};
+      pen.fillStyle = "red";
+    </script>"""
+    pictures = set()
+    for when in ("paint()", "setTimeout(() => frame(() => frame(paint)), 200)"):
+        with opened(on_click(when) + script) as page:
+            (before,) = page.prompt_images
+            pictures |= {*page.call("click", {"id": element_id(page.prompt, "Go")}).images}
+    assert len(pictures) == 1 and before not in pictures
+
+
+def test_a_picture_that_was_taken_too_soon_is_taken_again(opened):
+    # Another window's frames are not seen to be asked for.
+    late = """<script>
+      const native = document.body.appendChild(document.createElement("iframe")).contentWindow;
+      const after = (frames, work) =>
+        frames ? native.requestAnimationFrame(() => after(frames - 1, work)) : work();
+      const paint = () => (document.body.style.background = "red");
+    </script>"""
+    pictures = set()
+    for frames in (0, 2):
+        with opened(on_click(f"setTimeout(() => after({frames}, paint), 200)") + late) as page:
+            pictures |= {*page.call("click", {"id": element_id(page.prompt, "Go")}).images}
+    assert len(pictures) == 1
+
+
+def test_a_click_follows_an_element_that_moves_from_under_the_pointer(opened):
+    moves = "<script>go.onmouseenter = () => (go.style.marginTop = '300px')</script>"
+    with opened(on_click("finish()") + moves) as page:
+        assert act(page, "click", "Go") == "submitted"
+
+
 def test_the_last_look_follows_a_progress_bar_while_there_is_time(opened):
     with opened(pages.PROGRESS) as page:
         act(page, "click", "Start")

@@ -40,7 +40,11 @@ def perform(page: Page, find: Callable[[int], Target], name: str, given: dict[st
             if not grip.is_enabled():
                 raise Refused("the element is disabled")
             with _holding(page, given):  # Whatever the pointer has brought up gets the click.
-                getattr(grip, name)(button=button, force=True)
+                if name == "click" and page.evaluate("__sealrun.isStillAimed()"):
+                    mouse.down(button=button)
+                    mouse.up(button=button)
+                else:
+                    getattr(grip, name)(button=button, force=True)
         case "hover":
             _point_at(find(given["id"]).grip)
         case "focus":

@@ -104,8 +104,8 @@ class Tab:
         return self._report(self.page.evaluate("__sealrun.state()"))
 
     def observe(self) -> Json:
-        report = self._report(self._rest())
-        text, images = "", [self._screenshot()]
+        state, picture = self._at_rest()
+        report, text, images = self._report(state), "", [picture]
         match report["state"], self.job["mode"]:
             case "open", "ax_tree":
                 snapshot = self.page.aria_snapshot(mode="ai", boxes=True, timeout=PAGE_MS)
@@ -126,14 +126,16 @@ class Tab:
             raise PageFailure(f"the page broke: {self.page.inner_text('body').strip()[:200]!r}")
         return {"state": state, "blocked": [*self.blocked_hosts]}
 
-    def _rest(self) -> str:
+    def _at_rest(self) -> tuple[str, str]:
+        """The page's state and its picture."""
         deadline = time.monotonic() + SCRIPT_WAIT_SECONDS
-        script = "__sealrun.rest().then(__sealrun.state)"
         while True:
             was_loading = bool(self.scripts_loading)
-            state: str = self.page.evaluate(script)
+            self.page.evaluate("__sealrun.beginRest()")
+            picture = None if was_loading or self.scripts_loading else self._screenshot()
+            state, was_too_soon = self.page.evaluate("__sealrun.endRest()")
             if not (was_loading or self.scripts_loading) or time.monotonic() > deadline:
-                return state
+                return state, picture if picture and not was_too_soon else self._screenshot()
 
     def _screenshot(self) -> str:
         """Playwright's own spends several round trips on what watch.js has seen to."""

@@ -13,6 +13,9 @@
   let taskId = null;
   let fetches = 0;
   let changed = false;
+  let isDrawing = false; // The page has asked for a frame, perhaps for a canvas, which no observer sees.
+  let resting = null;
+  let aim = null; // Where the pointer last moved to, and what it found there.
   let home = null; // The task's path. A document that the driver did not open never has one.
 
   const { setTimeout: startTimer, clearTimeout: stopTimer, requestAnimationFrame: frame } = window;
@@ -25,6 +28,7 @@
     return id;
   };
   window.clearTimeout = (id) => (timers.delete(id), stopTimer(id));
+  window.requestAnimationFrame = (draw) => ((isDrawing = true), frame(draw));
   for (const [owner, name] of [[window, "fetch"], [Response.prototype, "json"]]) {
     const original = owner[name];
     owner[name] = function (...given) {
@@ -35,6 +39,7 @@
   const everything = { subtree: true, childList: true, attributes: true, characterData: true };
   new MutationObserver(() => (changed = true)).observe(document, everything);
   addEventListener("scroll", () => (changed = true), true);
+  addEventListener("mousemove", (event) => (aim = [event.x, event.y, event.composedPath()[0]]), true);
   addEventListener("componentbench:task-success", (event) => announced.push(event.detail?.taskId));
 
   navigation.addEventListener("navigate", (event) => {
@@ -87,6 +92,24 @@
     }
   }
 
+  // Calls `seemsStill` at the first quiet frame, and says at the end whether that was too soon.
+  async function rest(seemsStill) {
+    const start = performance.now();
+    let [wasCalled, wasTooSoon] = [false, false];
+    for (let quiet = 0; quiet < QUIET_FRAMES; ) {
+      changed = isDrawing = false;
+      finishAnimations();
+      await new Promise((resume) => frame(resume));
+      // Nobody acts on a page that has passed, so what it has yet to do is not awaited.
+      const hasWork = (timers.size || fetches) && state() !== "passed";
+      quiet = changed || hasWork || document.fonts.status === "loading" ? 0 : quiet + 1;
+      if (quiet && !isDrawing) (wasCalled = true), seemsStill();
+      else wasTooSoon ||= wasCalled;
+      if (performance.now() - start > (fetches ? FETCH_LIMIT_MS : REST_LIMIT_MS)) break;
+    }
+    return [state(), wasTooSoon];
+  }
+
   function forbidEscapes({ document, frames }) {
     // An editor's preview could otherwise run typed HTML, follow a `javascript:` link, or show
     // the site's task files in a frame.
@@ -101,6 +124,7 @@
 
   window.__sealrun = {
     state,
+    isStillAimed: () => aim !== null && document.elementFromPoint(aim[0], aim[1]) === aim[2],
     wait: (ms) => waitWhile((waited) => waited < ms),
 
     // Waits longer only for work that is seen to advance. A page that is merely left alone may
@@ -131,15 +155,8 @@
       await navigator.clipboard?.writeText("").catch(() => {}); // It outlives a context.
     },
 
-    async rest() {
-      const start = performance.now();
-      for (let quiet = 0; quiet < QUIET_FRAMES; ) {
-        changed = false;
-        finishAnimations();
-        await new Promise((resume) => frame(resume));
-        quiet = changed || timers.size || fetches || document.fonts.status === "loading" ? 0 : quiet + 1;
-        if (performance.now() - start > (fetches ? FETCH_LIMIT_MS : REST_LIMIT_MS)) break;
-      }
-    },
+    // A picture takes frames too, so it is taken between these two, while the page is still watched.
+    beginRest: () => new Promise((resume) => (resting = rest(resume).finally(resume))),
+    endRest: () => resting ?? [state(), true],
   };
 })();
