@@ -9,7 +9,8 @@ from sealrun.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-FOR_A_TRIAL = 10  # Its sandbox, a browser's or a grader's, the engine, the provider, the record.
+# Its sandbox, a browser's or a grader's, the engine, the provider, the record and its lock.
+FOR_A_TRIAL = 11
 SPARE = 12
 WANTED = (1 << 16, 10_240)  # macOS refuses more than the second.
 
