@@ -54,7 +54,7 @@ async function besideTheSource(report, board, trials, pages) {
       titled("Why it stopped", block(page.reason)), titled("Why it scored so", block(page.explanation)),
       titled("Answer", block(page.answer))),
     h("div.story", h("h2.narrow-only.whose", "The source"),
-      page.outcome && evidenceCards({ kind: report.outcomes[page.outcome] }, page),
+      page.outcome && evidenceCards({ kind: "right" }, page), // Folded, to keep the turns in sight.
       card("Turns", later.length ? null : "It ended here.", turnList(later))));
   return [past, source, rest];
 }

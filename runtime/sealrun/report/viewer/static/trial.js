@@ -132,7 +132,7 @@ async function trialView(report, board, state) {
       prompts.length > 1 && "The two trials had different prompts.",
       prompts.map((prompt) => prose(prompt)),
       options.length > 1 && h("div.controls", choice("Trial", options, trial.id, pickTrial),
-        choice("Beside", [["", "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id ?? "", pickBeside))),
+        choice("Beside", [["", board.systems[0].fork ? "The source" : "Nothing"], ...options.filter(([id]) => id !== trial.id)], other?.id ?? "", pickBeside))),
     past,
     h(trials.length > 1 || source ? "div.columns.paired" : "div", { "data-key": "trials" }, source,
       trials.map((each, index) => trialColumn(report, board, state, each, pages[index], sharedTags, index ? "beside_" : ""))));
