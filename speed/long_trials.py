@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import sealrun
+from sealrun import write_report
 from sealrun.core.settings.schema import OPENAI_URL
 from sealrun.core.usage import Usage
-from sealrun.report import write_report
 from sealrun.report.exports.atif import export_run
 from sealrun.store.record import CALLS_FILE, CallWriter, Request
 

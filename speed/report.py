@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 import sealrun
+from sealrun import write_report
 from sealrun.core.clock import Clock
 from sealrun.core.settings.schema import OPENAI_URL
-from sealrun.report import write_report
 from sealrun.report.runs import read_runs
 from sealrun.report.viewer.site import run_id
 from sealrun.sandbox.backend import Resources, Spec

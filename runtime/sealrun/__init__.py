@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from sealrun.core.scores import EpisodeResult, Protocol, Verdict
     from sealrun.core.settings.schema import Limits, ModelSettings, Prices, RunSettings
     from sealrun.core.statuses import Status, TrialEnded
-    from sealrun.report import Comparison, compare_runs, write_report
+    from sealrun.report.compare.comparison import compare_runs
+    from sealrun.report.compare.figures import Comparison
+    from sealrun.report.viewer.site import write_report
     from sealrun.runs.report import Report
     from sealrun.runs.rollouts.future import Rollout
     from sealrun.runs.rollouts.rollouts import Rollouts
@@ -82,7 +84,8 @@ _HOMES = (
     "sealrun.benchmarks.text.qa",
     "sealrun.core.settings.schema",
     "sealrun.api",
-    "sealrun.report",
+    "sealrun.report.compare.comparison",
+    "sealrun.report.viewer.site",
     "sealrun.runs.rollouts.rollouts",
 )
 

@@ -15,7 +15,6 @@ from sealrun.runs.experiment import as_experiment, launch, rescore
 from sealrun.runs.fork import fork_run
 from sealrun.runs.report import Report
 from sealrun.runs.resume.rules import RetryRequest
-from sealrun.runs.scoring.predictions import score_predictions
 from sealrun.runs.settings.merge import settings_from
 from sealrun.runs.stored.merge import merge_shards
 from sealrun.runs.stored.replay import replay_run
@@ -124,6 +123,8 @@ def evaluate(
     judge_model: str | dict[str, Any] | None = None,
     max_run_cost: float | None = None,
 ) -> dict[str, Any]:
+    from sealrun.runs.scoring.predictions import score_predictions  # Slow to import.
+
     name, path = str(name_of_class(benchmark)), Path(predictions).expanduser()
     opened = open_named(name, data, split, options, OpenedFor(open_backend(sandbox=sandbox)))
     return score_predictions(opened, path, judge_model=judge_model, max_cost=max_run_cost)

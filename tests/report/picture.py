@@ -11,7 +11,7 @@ from pathlib import Path
 
 import sealrun
 from report.browser import browse
-from sealrun.report import write_report
+from sealrun import write_report
 from sealrun.sandbox.docker.engine import connect
 from support.model import KEY, ScriptedModel, bash, say, steps, submit
 from support.runs import number_asked, settings, write_rows

@@ -11,7 +11,7 @@ from scipy import stats
 
 import sealrun
 from report.scripted_runs import HOSTILE, doubler, edit_result, run_doubler
-from sealrun.report import compare_runs
+from sealrun import compare_runs
 from sealrun.report.compare import formats
 from support.runs import doubling_tasks, read_rows, runtime, settings, write_rows
 

@@ -8,7 +8,7 @@ import pytest
 
 import sealrun
 from report.scripted_runs import data_of, doubler, edit_result, run_doubler
-from sealrun.report import compare_runs, write_report
+from sealrun import compare_runs, write_report
 from sealrun.report.listing import list_runs
 from sealrun.store import finding
 from sealrun.store.folder import RunFolder, locked

@@ -7,7 +7,7 @@ import pytest
 import sealrun
 from report.browser import browse
 from report.scripted_runs import HOSTILE
-from sealrun.report import write_report
+from sealrun import write_report
 from support.model import bash, steps, submit
 from support.runs import doubling_tasks, runtime, settings
 

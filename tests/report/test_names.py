@@ -11,7 +11,7 @@ import pytest
 
 import sealrun
 from report.scripted_runs import HOSTILE, data_of, doubler, edit_result, run_doubler
-from sealrun.report import compare_runs, write_report
+from sealrun import compare_runs, write_report
 from sealrun.report.compare import formats
 from sealrun.store.metrics import Try, score_figures
 from sealrun_eval.passes import pass_rates

@@ -5,7 +5,7 @@ import pytest
 import sealrun
 from report.browser import browse
 from report.scripted_runs import HOSTILE, SECRET, doubler, run_doubler
-from sealrun.report import write_report
+from sealrun import write_report
 from support.runs import doubles_with_tools, doubling_tasks, settings
 
 pytestmark = pytest.mark.docker

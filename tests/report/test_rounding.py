@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from report.scripted_runs import data_of, edit_result
+from sealrun import compare_runs, write_report
 from sealrun.core.rounding import percent, points, rounded
-from sealrun.report import compare_runs, write_report
 from sealrun.report.compare import formats
 from support.runs import runtime
 

@@ -10,7 +10,7 @@ import pytest
 
 import sealrun
 from report.scripted_runs import SECRET, data_of, doubler, edit_result, png, run_doubler, trial_of
-from sealrun.report import compare_runs, write_report
+from sealrun import compare_runs, write_report
 from sealrun.report.viewer.content import MAX_TEXT_CHARACTERS, Pictures, questions, shown
 from sealrun.report.viewer.transcript import turns
 from sealrun.store.record import CallWriter, Request, read_calls

@@ -10,9 +10,8 @@ import pytest
 import sealrun
 from report.browser import browse
 from report.scripted_runs import doubler, edit_result, run_doubler
-from sealrun import benchmarks
+from sealrun import benchmarks, compare_runs, write_report
 from sealrun.core.scores import Verdict
-from sealrun.report import compare_runs, write_report
 from sealrun.report.compare import formats
 from sealrun.store.metrics import Try, headline, score_figures
 from support.runs import doubling_tasks, runtime, settings

@@ -32,8 +32,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Rank runs, and say for each pair whether the difference is more than noise."""
-    from sealrun.report import compare_runs
     from sealrun.report.compare import formats
+    from sealrun.report.compare.comparison import compare_runs
 
     if as_json and format not in (None, Format.JSON):
         raise UserError(f"--json and --format {format} ask for different things. Give one.")
@@ -77,7 +77,7 @@ def view(
     import json
 
     from sealrun.core.text import printable
-    from sealrun.report import write_report
+    from sealrun.report.viewer.site import write_report
 
     if serve and output:
         raise UserError("--serve writes no folder. Leave out --output, or --serve.")

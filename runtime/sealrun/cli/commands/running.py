@@ -140,7 +140,7 @@ def demo(
     from sealrun.cli.display.progress import ProgressBar
     from sealrun.cli.display.results import finish, note
     from sealrun.core.settings.schema import OPENAI_URL, SCRIPTED_MODEL
-    from sealrun.report import write_report
+    from sealrun.report.viewer.site import write_report
     from sealrun.sandbox.choice import open_backend
 
     if browser + task_folders + quick > 1:
