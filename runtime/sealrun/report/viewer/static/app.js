@@ -17,7 +17,7 @@ let report, firstBoard;
 let [drawings, isArriving, hasFailed] = [0, true, false];
 
 function prepare(board, kinds) {
-  board.trials = new Map();
+  board.trials = [];
   for (const tags of board.tag_sets) tags.searchText = tags.join(" ").toLowerCase();
   for (const task of board.tasks) {
     task.searchText = `${task.id} ${task.question}`.toLowerCase();
@@ -26,9 +26,12 @@ function prepare(board, kinds) {
       const id = `${board.systems[system].id}/${task.key}-${epoch}`;
       return { id, revision, system, epoch, outcome, score, task, kind: kinds[outcome] };
     });
-    for (const trial of task.trials) board.trials.set(trial.id, trial);
+    for (const trial of task.trials) board.trials.push(trial);
   }
 }
+
+// The map is made only when asked for, since it slows the opening of a large report.
+const trialById = (board, id) => (board.byId ??= new Map(board.trials.map((trial) => [trial.id, trial]))).get(id);
 
 async function loadReport(revision) {
   const loaded = await load("data", revision);
@@ -61,7 +64,7 @@ function heading(board, view, state) {
   return h("header",
     h("div.title", h("h1", board.title), flags.map((flag) => flag && h("span.notice", { "data-key": flag }, flag))),
     h("p.muted", distinct(board.systems.map((system) => system.protocol)).join("; "),
-      ` · ${counted(board.tasks.length, "task")} · ${counted(board.trials.size, "trial")}`),
+      ` · ${counted(board.tasks.length, "task")} · ${counted(board.trials.length, "trial")}`),
     h("nav", tabs, h("span.grow"),
       report.boards.length > 1 && choice("Benchmark", report.boards.map((b) => [b.id, b.title]), board.id, goTo),
       h("button", { onclick: switchTheme }, "Light / dark")));

@@ -92,7 +92,7 @@ function courseChart(board, course) {
 
 function outcomeChart(board, kinds) {
   const counts = board.systems.map((system) => new Map([["not started", system.statuses.not_started]]));
-  for (const trial of board.trials.values()) {
+  for (const trial of board.trials) {
     const own = counts[trial.system];
     own.set(trial.outcome, (own.get(trial.outcome) ?? 0) + 1);
   }
@@ -106,7 +106,7 @@ function outcomeChart(board, kinds) {
         h("a", { href: link(board, "tasks", { outcome, systems: board.systems[index].id }) },
           h(`span.swatch.${kinds[outcome]}`), label(outcome)))));
   };
-  const hasUnscored = [...board.trials.values()].some((trial) => trial.kind === "unscored");
+  const hasUnscored = board.trials.some((trial) => trial.kind === "unscored");
   const hint = hasUnscored ? "Hatched trials are unscored: the failure was not the agent's." : "Every trial, by how it ended.";
   return card("Outcomes and failure reasons", hint, counts.map(bar));
 }

@@ -14,7 +14,7 @@ function inChosenGroups(board, state) {
 }
 
 function failureRow(board, kind, [name, ids]) {
-  const trials = ids.map((id) => board.trials.get(id));
+  const trials = ids.map((id) => trialById(board, id));
   const filter = new URLSearchParams({ [kind]: name });
   const toTrial = (trial) => h("a", { "data-key": trial.id, href: trialLink(board, filter, trial) },
     board.systems.length > 1 && [badge(board, trial.system), " "], trial.task.id,

@@ -16,7 +16,7 @@ function sourceLink(report, fork) {
 function forksCard(report, board, state) {
   const { fork: first } = board.systems[0];
   const rows = board.systems.map(({ id, fork }, index) => {
-    const trials = [...board.trials.values()].filter((trial) => trial.system === index);
+    const trials = board.trials.filter((trial) => trial.system === index);
     const scores = trials.map((trial) => trial.score).filter((score) => score != null);
     const mean = scores.length ? scores.reduce((sum, score) => sum + score) / scores.length : null;
     return h("tr", { "data-key": id }, h("th", { scope: "row" }, systemLabel(board, index)),

@@ -103,7 +103,7 @@ function filterControls(report, board, state, named) {
   const filter = (label, name, options, chosen = state.get(name) ?? "") =>
     (options.length > 1 || chosen) && choice(label, options, chosen, (value) => changeFilter(name, value));
   const any = (values, text) => [["", "Any"], ...values.map((value) => [value, text(value)])];
-  const outcomes = new Set([...board.trials.values()].map((trial) => trial.outcome));
+  const outcomes = new Set(board.trials.map((trial) => trial.outcome));
   if (board.systems.some((system) => system.statuses.not_started)) outcomes.add("not started");
   const search = h("input", {
     type: "search", placeholder: "Id, tag or question", "aria-label": "Search", value: state.get("search"),

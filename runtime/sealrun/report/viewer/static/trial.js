@@ -122,8 +122,8 @@ async function trialView(report, board, state) {
     const kept = ["step", "beside_step"].map((name, side) => [name, pair[side] && steps.get(pair[side])]).filter(([, step]) => step);
     location.hash = [trialLink(board, state, ...pair), ...kept.map((each) => new URLSearchParams([each]))].join("&");
   };
-  const pickTrial = (id) => open(board.trials.get(id), id === other?.id ? trial : other); // The sides may swap.
-  const pickBeside = (id) => open(trial, board.trials.get(id));
+  const pickTrial = (id) => open(trialById(board, id), id === other?.id ? trial : other); // The sides may swap.
+  const pickBeside = (id) => open(trial, trialById(board, id));
   const sharedTags = commonTags(trial.task, trials.map((each) => each.system));
   const prompts = distinct(pages.map((page) => page.prompt).filter(Boolean));
   return h("div",
