@@ -35,14 +35,9 @@ class Usage(BaseModel, frozen=True):
 
 
 NO_USAGE = Usage()
-_NONE = NO_USAGE.model_dump()
-
-
-def shared_usage(stored: object) -> object:
-    """As a validator. Most of a run's usages are empty, and one object does for them all."""
-    return NO_USAGE if stored == _NONE else stored
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
     rows = [vars(usage) for usage in usages if usage is not NO_USAGE]
-    return Usage(**{name: round(sum(map(itemgetter(name), rows)), 12) for name in _NONE})
+    names = vars(NO_USAGE)
+    return Usage(**{name: round(sum(map(itemgetter(name), rows)), 12) for name in names})

@@ -6,15 +6,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from sealrun.core import quick_json
 from sealrun.core.errors import UserError
 from sealrun.core.scores import Verdict
 from sealrun.core.statuses import AWAITING_SCORE, Cause, Status
-from sealrun.core.usage import NO_USAGE, Usage, shared_usage
+from sealrun.core.usage import NO_USAGE, Usage
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.files import read_bytes, read_lines, write_json
 from sealrun.store.record import judge_bill, read_bill
@@ -64,8 +64,8 @@ class Result(Header):
     draft: str | None = None  # An answer file that was not handed in.
     episode: dict[str, Any] = {}
     usage: Usage = Usage()
-    task_model_usage: Annotated[Usage, BeforeValidator(shared_usage)] = NO_USAGE
-    judge_usage: Annotated[Usage, BeforeValidator(shared_usage)] = NO_USAGE
+    task_model_usage: Usage = NO_USAGE
+    judge_usage: Usage = NO_USAGE
     paid: Usage = Usage()
     unanswered_calls: int = 0
     malformed_tool_calls: int = 0
@@ -221,7 +221,7 @@ def _attempt_numbers(task_folder: Path) -> list[int]:
 def _read(folder: Path, name: str, kind: type[Header]) -> Header | None:
     path = f"{folder}/{name}"
     try:
-        return kind.model_validate(quick_json.loads(read_bytes(path)))
+        return kind.model_validate(_sharing_usages(quick_json.loads(read_bytes(path))))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):
@@ -229,6 +229,17 @@ def _read(folder: Path, name: str, kind: type[Header]) -> Header | None:
             f"{path} is damaged. Restore it, or delete it and resume: "
             "the task then runs again from its recorded replies."
         ) from None
+
+
+def _sharing_usages(stored: Any) -> Any:
+    """Of a result's four usages, two are mostly empty and two alike. Each is slow to make."""
+    if isinstance(stored, dict):
+        for name in ("task_model_usage", "judge_usage"):
+            if stored.get(name) == vars(NO_USAGE):
+                stored[name] = NO_USAGE
+        if "paid" in stored and stored["paid"] == stored.get("usage"):
+            stored["paid"] = stored["usage"] = Usage.model_validate(stored["usage"])
+    return stored
 
 
 def is_capped(attempts: Sequence[Attempt], max_attempts: int) -> bool:

@@ -263,8 +263,8 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         self, cells: Cells, id_column: str, columns: OptionColumns, tag_columns: dict[str, str]
     ) -> CustomRow:
         settings, files_column = self._settings, self._files_column
-        files, folder = listed(cells.get(files_column), "\n|;") or (), None
-        if files:
+        files, folder = cells.get(files_column), None
+        if files := files and listed(files, "\n|;"):
             try:
                 folder, files = attachments.gather(
                     cells.checked(files_column, files), cells.place.path
@@ -277,9 +277,11 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
             options = choices.mixed(question, answers[0], [*options.values()])
         has_id = id_column and (settings.id_column or cells.find(id_column))
         id = cells.texts(id_column)[0] if has_id else None
-        gold = self._gold(cells, question, answers, options, columns)
-        tags = {key: _tag(cells.get(column)) for key, column in tag_columns.items()}
-        return CustomRow(id, question, answers, options, gold, tuple(files), folder, tags)
+        is_choice, tags = settings.scorer == "choice", {}
+        gold = self._gold(cells, question, answers, options, columns) if is_choice else None
+        for key, column in tag_columns.items():
+            tags[key] = _tag(cells.get(column))
+        return CustomRow(id, question, answers, options, gold, tuple(files or ()), folder, tags)
 
     def _gold(
         self,
@@ -290,8 +292,6 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
         columns: OptionColumns,
     ) -> golds.Gold | None:
         """None for a row that is no choice, such as an open question among those that are."""
-        if self._settings.scorer != "choice":
-            return None
         if columns.are_wrong and options:
             return golds.Gold([a for a, text in options.items() if text == answers[0]], {})
         # A gold may be the name of its option's column, such as option2.
@@ -332,7 +332,8 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
             return cells.checked(column, many)
         if self._settings.scorer == "choice":  # It must name an option, which may well be N/A.
             return answers
-        if SPREADSHEET_ERROR.fullmatch(answers[0]) and self._settings.scorer != "number":
+        is_error = answers[0][0] == "#" and SPREADSHEET_ERROR.fullmatch(answers[0])
+        if is_error and self._settings.scorer != "number":
             raise cells.refuse(column, f"{answers[0]!r} is a spreadsheet's error. Fill it in.")
         if self._separator and answers[0] in _PANDAS_GAPS:
             fix = f"Fill it in, or write [{answers[0]!r}] if it is meant."
@@ -362,6 +363,8 @@ class CustomBenchmark(JsonlBenchmark[CustomRow, Reference]):
 
     def reference(self, row: CustomRow, place: Place) -> Reference:
         settings = self._settings
+        if not row.options and settings.scorer in ("exact", "f1"):
+            return row.answers
         try:
             match settings.scorer:
                 case "math":

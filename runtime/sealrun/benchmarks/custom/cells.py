@@ -73,7 +73,8 @@ class Cells:
 
     def texts(self, column: str) -> tuple[str, ...]:
         """A cell's text; a list holds several."""
-        if isinstance(cell := self.get(column), str) and (text := cell.strip()):
+        cell = (column and self.fields.get(column)) or self.get(column)
+        if isinstance(cell, str) and (text := cell.strip()):
             return (text,)
         if self.find(column) is None:
             raise self.refuse(
@@ -104,7 +105,7 @@ class Table:
         return len(self._rows)
 
     def __iter__(self) -> Iterator[Cells]:
-        return (Cells(Place._make(place), fields) for place, fields in self._rows)
+        return (Cells(Place(*place), fields) for place, fields in self._rows)
 
     def has(self, column: str) -> bool:
         """In any row."""

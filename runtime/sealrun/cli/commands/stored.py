@@ -1,5 +1,6 @@
 """`runtime status`, `score`, `replay` and `merge`: commands on runs that exist."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +26,7 @@ def status(
     """Show how far a run has got, or list a folder's runs. Works while they are running."""
     from sealrun.store.folder import holds_run
 
+    gc.disable()  # It soon exits, and a large run makes many objects and no garbage.
     path = run or (Path("runs") if Path("runs").is_dir() else Path())
     if holds_run(path) or not _list_runs(path, fail_under, as_json, may_be_empty=not run):
         _show_run(path, fail_under, as_json)
