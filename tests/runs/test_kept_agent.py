@@ -159,6 +159,7 @@ def test_secrets_links_and_excess_are_left_out_and_found_in_place(
 ):
     monkeypatch.setattr(keeping, "MAX_BYTES", 1000)
     secret = {"config.py": f"K = '{KEY}'", "a/notes": "my own-secret-word", "a/b.pem": "pem-text"}
+    secret["secrets/db"] = "in-a-folder-of-secrets"
     files = {"agent.yaml": ENTRY, "agent.py": "1", ".env": "MY_TOKEN=own-secret-word", ".x": "dot"}
     agent = write(tmp_path / "agent", files | secret | {"large": "x" * 1000})
     host = write(tmp_path / "host", {"file": "of-the-host", "folder/inner": "in-a-folder"})
@@ -201,14 +202,19 @@ def test_keys_are_told_from_what_only_speaks_of_them(monkeypatch):
         "correct%20horse",
     ]
     held += ['"apiKey": "0a1b2c3d4e5f6a7b8c"', base64.b64encode(KEY.encode()).decode()]
+    held += ["password: hunter2!x\r\nhost: a", "connect(password='S3cret#pw', a=1)"]
     assert [text for text in held if not keys.first_in(text.encode())] == []
     assert keys.first_in(KEY.encode("utf-16"))
     plain = ["Some Body", "100000000", "key = os.environ['OPENAI_API_KEY']", "api_key='sk-dummy'"]
     plain += ["task-1234567890123456789", "key=lambda x: x", "token = read_token_from_file_v2(a)"]
     plain += ["http://127.0.0.1:8000/v1", "https://me:${TOKEN}@host", "Bearer ${MY_TOKEN}"]
+    plain += ["password = base64.b64decode(a)", "password: ${PASSWORD_1}", "password = other_name"]
     assert [text for text in plain if keys.first_in(text.encode())] == []
     names = ["prod.env", "env.local", "id_rsa", "credentials.json", "openai_key.txt", "a.KEY"]
+    names += ["secrets/db", "a/secrets.prod.yaml", "client_secret_12.apps.json"]
     others = [
+        "credentials/load.py",
+        "secretary.txt",
         "env.py",
         "keys.py",
         "monkey.txt",

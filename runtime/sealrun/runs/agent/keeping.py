@@ -110,7 +110,7 @@ def _without_secrets(
         real = origin.path.resolve() if origin else Path(name)
         if origin and origin.is_linked_in:
             left_out = "it is a link to a hidden file, or out of its folder"
-        elif is_key_file(Path(name).name) or is_key_file(real.name):
+        elif is_key_file(name) or is_key_file(real.name):
             left_out = "its name is that of a key file"
         elif size + len(content) > MAX_BYTES or count == MAX_FILES:
             left_out = f"a run keeps {MAX_BYTES >> 20} MiB and {MAX_FILES:,} files"

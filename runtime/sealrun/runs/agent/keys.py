@@ -24,6 +24,9 @@ _KEY_FILE = re.compile(
     rf"|(?:.*[._-])?(?:{_SECRET})(?:\.(?:txt|json|ya?ml|toml|ini|cfg|conf|csv))?",
     re.I | re.S,
 )
+# These words mark a file of data wherever they stand in its path.
+_AMONG_SECRETS = re.compile(r"(?:^|[/._-])(?:secrets?|credentials?|passwords?)(?:[/._-]|$)", re.I)
+_DATA = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".csv", ".xml")
 _KEY_STARTS = b"sk- xai- gsk_ hf_ gh[pousr]_ github_pat_ glpat- xox[abps]- AIza AKIA"
 # Each begins with fixed text, which keeps the search of a large file quick.
 _KEY_SHAPES = [
@@ -46,10 +49,21 @@ _ASSIGNED = [
     )
     for word in (b"key", b"token", b"secret", b"password")
 ]
+# A password is shorter than a key, and has other signs. With no digit it may be a variable's name.
+_ASSIGNED.append(
+    re.compile(
+        rb"""password["']?[ \t]{0,9}[:=][ \t]{0,9}["']?"""
+        rb"""((?=[^\s"']{0,200}\d)[\w!@#%^&*+/=?~-]{8,200})(?:["']|[ \t\r]{0,9}$)""",
+        re.M,
+    )
+)
 
 
 def is_key_file(name: str) -> bool:
-    return bool(_KEY_FILE.fullmatch(name))
+    """By its path inside the agent's folder."""
+    path = Path(name)
+    is_data = path.suffix.lower() in _DATA
+    return bool(_KEY_FILE.fullmatch(path.name) or (is_data and _AMONG_SECRETS.search(name)))
 
 
 class KnownKeys:
