@@ -161,7 +161,10 @@ def test_bad_input_is_named_and_nothing_is_written(source, tmp_path):
     for arguments, said in [
         ([run, "t", "--turn", 5], "has 4 turns. Give a --turn from 0 to 4"),
         ([run, "u", "--turn", 1], "has not run task 'u' in epoch 1. It has run: t"),
-        ([run, "t", "--turn", 1, "--epoch", 2], "in epoch 2"),
+        ([run, "t", "--turn", 1, "--epoch", 2], "in epoch 2. Name 't' with an --epoch from 1"),
+        ([run, "t#1", "--turn", 1], "Name 't' with an --epoch"),
+        ([run, "t", "--turn", 4, "--say", HINT], "untested. Give a --turn up to 3"),
+        ([run, "t", "--turn", 4, "--model", "other"], "untested. Give a --turn up to 3"),
         ([run, "t", "--turn", 1, "--say", " "], "--say needs some text"),
         ([run, "t", "--turn", 1, "--run-dir", run, "--resume"], "holds another run"),
         ([cut, "t", "--turn", 1], "is unscored in epoch 1 (stopped)"),

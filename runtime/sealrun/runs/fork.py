@@ -12,6 +12,7 @@ from sealrun.core.control import Control
 from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import RunSettings, plain_keys
 from sealrun.core.settings.side_models import SideModels
+from sealrun.core.statuses import Status
 from sealrun.gateway.apis.table import forwards_to_openai
 from sealrun.gateway.fork.saying import place_after
 from sealrun.gateway.provider.provider import Providers
@@ -42,6 +43,7 @@ CHANGEABLE = {
     *("limits", "name", "data", "options", "sandbox", "epochs", "concurrency", "max_run_cost"),
     *("retry", "max_attempts"),
 }
+_ENDED_BY_THE_AGENT = (Status.SUBMITTED, Status.NO_ANSWER, Status.INVALID_ANSWER)
 _OF_THE_SOURCE_ALONE: Raw = {"epochs": 1, "name": None, "fail_under": None, "failed_in": None}
 
 
@@ -72,6 +74,12 @@ def fork_run(
         raise UserError("That trial called no model, so it has no turn to fork from.")
     past = up_to(turn, calls)
     settings = _settings(stored, trial[0], changes)
+    is_over = turn == len(turns) and result.status in _ENDED_BY_THE_AGENT
+    if is_over and (say or settings.model.name != stored.settings.model.name):
+        raise UserError(
+            f"The agent ended with turn {turn}, so no model would be asked after it, and the "
+            f"change would go untested. Give a --turn up to {turn - 1}."
+        )
     check_price_source(settings)
     _require_readable(past, settings)
 
