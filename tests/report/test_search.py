@@ -103,6 +103,7 @@ def test_the_command_has_greps_habits(rivals, hostile_runs):
     hostile = runtime("search", hostile_runs, "done").stdout
     assert r"done \x1b[2J\u202e" in hostile and "\x1b" not in hostile
     for arguments, complaint in {
+        (folder,): "a run and then a pattern",
         (folder, "a("): "add -F",
         (folder, "[[:digit:]]"): "Python regular expression",
         (folder, "a", "--role", "robot"): "Choose from: system",

@@ -6,22 +6,25 @@ import re
 import shlex
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sealrun.cli.commands.flags import AsJson, listed
-from sealrun.cli.commands.reporting import Runs
 from sealrun.core.aliases import Json
+from sealrun.core.errors import UserError
 from sealrun.core.text import printable
 
 LINE_CHARACTERS = 200
+RUNS = "Folders of runs or of experiments."
 OUTCOME = "Only such trials: right, failed, unscored, or a status. Repeat it for several."
 ROLE = "Only such text: prompt, reply, command, output, tests and more. Repeat it for several."
 
 
 def search(
-    runs: Runs,
+    *,
+    runs: Annotated[list[Path] | None, typer.Argument(metavar="RUN...", help=RUNS)] = None,
     pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="A regular expression.")],
     outcome: Annotated[list[str] | None, typer.Option(help=OUTCOME)] = None,
     role: Annotated[list[str] | None, typer.Option(help=ROLE)] = None,
@@ -39,6 +42,8 @@ def search(
     """Find text in trials' prompts, replies, commands and outputs. Exits with 1 if none has it."""
     from sealrun.report.search.matches import compiled, matches
 
+    if not runs:  # A lone word is taken for the pattern, whichever was meant.
+        raise UserError("Give a run and then a pattern, as in `runtime search runs 'not found'`.")
     wanted = compiled(pattern, ignore_case, is_fixed)
     found = matches(runs, wanted, listed(outcome), listed(role), first)
     count = 0
