@@ -68,6 +68,9 @@ def test_a_fork_stays_off_leaderboards(forks, tmp_path):
     first, cure = forks / "first", forks / "cure"
     (board,) = sealrun.compare_runs(forks).leaderboards
     assert [system.score for system in board.systems] == [0]
+    lines = runtime("status", forks).stdout.splitlines()[1:]
+    marked = {line.rpartition("/")[2]: "%*" in line and "(*fork)" in line for line in lines}
+    assert marked == {"first": False, "control": True, "cure": True}
     for command in (
         ["compare", first, cure],
         ["compare", cure, "--baseline", first],

@@ -157,9 +157,12 @@ def test_a_failed_or_slow_build_is_that_tasks_error_with_its_log(tmp_path):
     slow = f"FROM sealrun-base\nRUN sleep 600 # {uuid.uuid4()}"
     write_task(tmp_path / "set" / "slow", "[environment]\nbuild_timeout_sec = 1", dockerfile=slow)
     write_task(tmp_path / "set" / "good", f'{SEALED}docker_image = "127.0.0.1:9/absent:1"')
+    built = f"FROM sealrun-base\nRUN echo $((6 * 8))x # {uuid.uuid4()}"
+    write_task(tmp_path / "set" / "built", SEALED, dockerfile=built)
     pair = "127.0.0.1:9/absent:1=sealrun-base"
     report = run_tasks(tmp_path / "set", tmp_path / "run", replace_image=pair)
-    assert runs.by_task(report, "score") == {"bad": None, "good": 1, "slow": None}
+    assert runs.by_task(report, "score") == {"bad": None, "built": 1, "good": 1, "slow": None}
+    assert "48x" in (result_of(report, "built")["folder"] / "build.log").read_text()
     assert "42x" in (result_of(report, "bad")["folder"] / "build.log").read_text()
     assert "not done in 1 s" in result_of(report, "slow")["reason"]
     assert pair in report.runs[0].metrics["protocol"]
