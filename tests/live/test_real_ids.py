@@ -12,8 +12,8 @@ from sealrun.core.control import Control
 from sealrun.core.settings.schema import RetrySettings
 from sealrun.gateway.meter.meter import Meter
 from sealrun.gateway.provider.provider import Providers
-from sealrun.report.training import read_training
-from sealrun.store.record import RecordedReplies
+from sealrun.report.training import Training
+from sealrun.store.record import RecordedReplies, read_calls
 from support.runs import runtime, write_rows
 
 pytestmark = pytest.mark.live
@@ -69,7 +69,7 @@ def test_turns_with_tools_are_joined_and_dropped_entries_are_noticed(tmp_path):
             asked = {"messages": history, "tools": tools, "max_tokens": 60, **more}
             history = [*history, meter.complete(asked, model)["choices"][0]["message"]]
         meter.close(0)
-    training = read_training(tmp_path)
+    training = Training(read_calls(tmp_path), [])
     (sequence,) = training.sequences
     assert sequence["calls"] == [0, 1] and training.left_out(of_tokens=True) == {"inexact": 1}
     check_against_the_model(sequence)

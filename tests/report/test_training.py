@@ -14,9 +14,9 @@ from sealrun.core.settings.schema import RetrySettings
 from sealrun.gateway.gateway import Gateway
 from sealrun.gateway.meter.meter import Meter
 from sealrun.gateway.provider.provider import Providers
-from sealrun.report.training import read_training
+from sealrun.report.training import Training
 from sealrun.store.record import RecordedReplies, read_calls
-from sealrun.store.steps import STEP_STARTED
+from sealrun.store.steps import STEP_STARTED, first_calls
 from support import runs
 from support.model import KEY, call, calls, error, say
 from support.runs import runtime
@@ -56,12 +56,15 @@ class Harness:
         results = ({"role": "tool", "tool_call_id": id, "content": f"saw {number}"} for id in ids)
         return [*history, said, *results]
 
+    def training(self, answer=""):
+        return Training(read_calls(self.folder), first_calls(self.folder), answer)
+
     def outcome(self):
         """The calls of each sequence, and each conversation's roles, its own turns in capitals.
 
         Checks that each sequence is what the server saw, and is masked where it did not sample.
         """
-        training, sequences = read_training(self.folder), []
+        training, sequences = self.training(), []
         for sequence in training.sequences:
             ids = sum(self.model.served[sequence["calls"][-1]], [])  # noqa: RUF017
             mask = [0] * len(ids)
@@ -94,7 +97,7 @@ def test_turns_are_joined_and_other_roles_are_left_out(agent):
     agent.ask(agent.ask(history), say("Done."))
     agent.ask(history, say("Right."), role="judge")
     assert agent.outcome() == ("[0, 2, 3]", "suAtAtA", {})
-    assert read_training(agent.folder).sequences[0]["weights"] == ["w1"]
+    assert agent.training().sequences[0]["weights"] == ["w1"]
 
 
 @pytest.mark.parametrize("way", ["reasoning", "clock", "pruning", "trimming"])
@@ -114,7 +117,7 @@ def test_a_broken_prefix_begins_a_sequence_but_no_conversation(way, agent):
         "suAtAtA",
         {},
     )
-    messages = read_training(agent.folder).messages
+    messages = agent.training().messages
     assert [m["content"] for m in messages[3::2]] == ["saw 0", "saw 1"]
     assert [m["reasoning_content"] for m in messages[2::2]] == ["Hm 0.", "Hm 1.", "Hm 2."]
 
@@ -169,7 +172,7 @@ def test_a_compaction_begins_a_new_root(tools, agent):
     agent.ask([*history, user("Sum up.")], say("So far so good."), tools)
     agent.ask(agent.ask([TASK[0], user("Earlier: so far so good.")]), say("Done."))
     assert agent.outcome() == ("[0, 1], [3, 4]", "suAtA, suAtA", {"side call": 1})
-    assert read_training(agent.folder).messages[-1]["content"] == "Done."
+    assert agent.training().messages[-1]["content"] == "Done."
 
 
 def test_each_step_has_a_main_conversation(agent):
@@ -211,7 +214,7 @@ def test_an_inexact_reply_is_only_context_and_a_cut_one_is_flagged(agent):
     agent.model.spoil = lambda reply: reply["choices"][0].update(finish_reason="length")
     agent.ask(history, say("It is"))
     assert agent.outcome() == ("[0, 2]", "suAtAtA", {"inexact": 1})
-    training = read_training(agent.folder)
+    training = agent.training()
     assert training.sequences[0]["cut"] and training.conversations[0]["cut"]
 
 
@@ -219,7 +222,7 @@ def test_messages_have_objects_for_arguments_and_the_ids_of_their_results(agent)
     history = agent.ask(TASK, calls(call("look", at=["a", None]), call("spawn", n=[10**20])))
     history[2]["tool_calls"][0]["id"] = history[3]["tool_call_id"] = "renamed"
     agent.ask(history, say("Done."))
-    training = read_training(agent.folder)
+    training = agent.training()
     made = training.messages[2]["tool_calls"]
     assert [each["function"]["arguments"] for each in made] == [
         {"at": ["a", None]},
@@ -287,3 +290,67 @@ def test_released_runs_export_as_conversations(tmp_path):
     assert roles == ["suuata", "suata", "ua", "ua"]
     assert "command" in rows[0]["messages"][3]["tool_calls"][0]["function"]["arguments"]
     assert "Bash" in [tool["function"]["name"] for tool in json.loads(rows[0]["tools"])]
+
+
+def test_parallel_questions_are_no_retries(agent):
+    history = agent.ask(TASK)
+    for place in ("box", "bed"):
+        agent.ask([*history, user(f"Is it in the {place}?")], say("No."))
+    agent.ask([*history, user("Try the shed.")], say("Done."))
+    assert agent.outcome() == ("[0, 1], [2], [3]", "suAtuA, suatuA, suatuA", {})
+
+
+def test_questions_after_one_example_are_no_retries(agent):
+    example = [*TASK, {"role": "assistant", "content": "Here."}]
+    for number in "123":
+        agent.ask([*example, user(f"Find cat {number}.")], say("There."), ())
+    assert agent.outcome() == ("[0], [1], [2]", "suauA, suauA, suauA", {})
+
+
+def test_samples_that_are_handed_on_are_all_the_agents(agent):
+    for text in ("Left", "Right", "Up"):
+        agent.ask(TASK, say(text), ())
+    agent.ask([user("Choose from: Left, Right, Upstairs, Up")], say("Left"), ())
+    assert agent.outcome() == ("[0], [1], [2], [3]", "suA, suA, suA, uA", {})
+
+
+def test_of_a_vote_the_reply_that_was_handed_in_is_trained(agent):
+    for text in ("It is 4.", "It is 42."):
+        agent.ask(TASK, say(text), ())
+    training = agent.training(answer="4\n")
+    assert [sequence["calls"] for sequence in training.sequences] == [[0]]
+    assert training.messages[-1]["content"] == "It is 4."
+
+
+def test_each_branch_goes_on_from_its_own_sample(agent):
+    left, right = (agent.ask(TASK, say(text), ()) for text in ("Left", "Right"))
+    for history in (left, left, right):
+        turn = history[-1]["content"]
+        agent.ask([*history, user(f"Why {len(agent.model.served)}?")], say(f"{turn}!"), ())
+    talks = agent.training().conversations
+    said = sorted([m["content"] for m in each["messages"][2::2]] for each in talks)
+    assert said == [["Left", "Left!"], ["Left", "Left!"], ["Right", "Right!"]]
+
+
+def test_helpers_without_tools_are_subagents(agent):
+    def helper(name):
+        return [{"role": "system", "content": name}, TASK[1]]
+
+    agent.ask(helper("Title."), say("the cat"), ())
+    agent.ask(helper("Plan."), say("Look twice."), ())
+    history = agent.ask([*TASK, user("The plan: Look twice.")])
+    agent.ask([*agent.ask(helper("Doubt."), say("Hm."), ()), user("And?")], say("Fine."), ())
+    agent.ask(history, say("Done."))
+    agent.ask(helper("Report."), say("In the shed."), ())
+    sequences, conversations = "[2, 5], sub [1], sub [3, 4]", "suuAtA, sub suA, sub suAuA"
+    assert agent.outcome() == (sequences, conversations, {"side call": 2})
+    training = agent.training(answer="In the shed.\n")
+    assert training.sequences[-1]["calls"] == [6]
+
+
+def test_a_tool_call_that_the_harness_made_up_is_not_the_models(agent):
+    history = agent.ask(TASK, say("Hm."))
+    made = {"id": "x", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    history[-1] |= {"tool_calls": [made]}
+    agent.ask([*history, {"role": "tool", "tool_call_id": "x", "content": "A cat."}], say("Done."))
+    assert agent.outcome()[1] == "suA, suatA"

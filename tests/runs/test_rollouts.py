@@ -106,6 +106,15 @@ def test_a_wrong_answer_earns_0_and_a_providers_fault_has_no_reward(model, setti
     assert outcomes == [("submitted", 1), ("submitted", 0), ("provider_error", None)]
     assert len(model.requests) == 2 + runs.QUICK_RETRIES["max_tries"]
     assert done[1].messages[-1]["content"] == "9" and done[1].sequences == []
+    assert done[1].left_out == {}
+
+
+def test_a_rollout_says_which_replies_it_left_out(settings, folder):
+    with TokenServer(lambda request: say("0")) as server:
+        server.spoil = lambda reply: reply["choices"][0]["token_ids"].pop()
+        with Rollouts(settings(server, model_settings={"token_ids": True}), folder) as pool:
+            (rollout,) = results(pool.submit("t0"))
+    assert (rollout.reward, rollout.sequences, rollout.left_out) == (1, [], {"inexact": 1})
 
 
 def test_the_pool_stays_warm_between_steps(model, settings, folder, tmp_path):

@@ -113,6 +113,21 @@ def test_the_logprobs_of_a_providers_stream_reach_the_harness(model, trial):
     assert choice["logprobs"] == {"content": [{"token": "a"}, {"token": "b"}]}
 
 
+def test_a_server_that_only_streams_gives_ids_if_the_user_asks(model, open_gateway, tmp_path):
+    def answer(request):
+        if not (request.get("stream") and request["stream_options"]["include_usage"]):
+            return error(400, "stream must be true")
+        own = {"token_ids": [3], "logprobs": {"content": [{"logprob": -0.5}]}}
+        first = {"prompt_token_ids": [1, 2], "choices": [{"delta": {"content": "Hi"}} | own]}
+        last = {"choices": [{"finish_reason": "stop"} | own]}
+        usage = {"choices": [], "usage": {"prompt_tokens": 2, "completion_tokens": 2}}
+        return streamed([first, last, usage])
+
+    model.other_paths["/v1/chat/completions"] = answer
+    chat(open_gateway(token_ids=True, extra_body={"stream": True}), stream=False)
+    assert recorded(tmp_path) == [([1, 2, 3, 3], [-0.5, -0.5])]
+
+
 def test_at_openai_a_call_for_logprobs_goes_as_chat(model, trial, monkeypatch):
     monkeypatch.setattr(table, "is_openai", lambda model: True)
     reply = trial().answer("chat", {"messages": HELLO, "logprobs": True, "top_logprobs": 1})

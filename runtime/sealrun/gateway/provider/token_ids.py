@@ -36,13 +36,15 @@ def as_sent(body: Json, model: ModelSettings) -> Json:
     """Past the reach of the search that eases refused fields.
 
     The reply is fetched whole. SGLang refuses a stream with ids, and llama.cpp one with logprobs
-    and tools. vLLM's have lost the ids of tool calls.
+    and tools. vLLM's have lost the ids of tool calls. So only the user can ask for a stream.
     """
     if model.token_ids:
         # With no `top_logprobs`, older vLLM gives no logprobs, and llama.cpp twenty for each token.
         ours = {"return_token_ids": True, "logprobs": True}
         body = {"top_logprobs": 0} | body | ours
         body = {name: value for name, value in body.items() if name not in model.drop_fields}
+        if model.extra_body.get("stream"):
+            return body | {"stream": True, "stream_options": {"include_usage": True}}
     elif not (body.get("logprobs") and body.get("tools")):
         return body
     return {name: value for name, value in body.items() if name not in ("stream", "stream_options")}

@@ -21,7 +21,7 @@ _UNSCORED, _UNDER, _EMPTY = "unscored", "under --min-score", "with no reply to t
 _COPIED = "copied from another of these runs, as by a replay or a merge"
 _REPLIES_LEFT_OUT = {
     choosing.SIDE_CALL: "to side calls, such as for a title",
-    choosing.RETRIED: "that the harness threw away and asked for again",
+    choosing.RETRIED: "that the harness threw away, as in a retry or among several samples",
     PLAYED: "that a fork played from its source",
     choosing.PICTURES: "to a prompt with a picture, which this format does not carry",
     sequences.INEXACT: "whose ids were not exact",
@@ -74,7 +74,7 @@ class TrainingExport:
         if score is None or (self._min_score is not None and score < self._min_score):
             self._trials_left_out[_UNSCORED if score is None else _UNDER] += 1
             return []
-        training = read_training(attempt.folder)
+        training = read_training(attempt)
         origin = hash((attempt.header.task_id, attempt.header.epoch, training.origin))
         if training.origin and origin in self._origins:
             self._trials_left_out[_COPIED] += 1
@@ -96,6 +96,9 @@ class TrainingExport:
         if self._of_tokens:
             self._counts["trained"] += sum(sum(part["loss_mask"]) for part in parts)
             return [{"sequences": parts}]
+        self._counts["context"] += sum(
+            any(message.get("weight") == 0 for message in part["messages"]) for part in parts
+        )
         # As text, since `datasets` fixes the shape of a list from a file's first 10 MB.
         return [part | {"tools": json.dumps(part["tools"], ensure_ascii=False)} for part in parts]
 
@@ -111,6 +114,7 @@ class TrainingExport:
         optional = {
             f"{part.title()}s of subagents": counts["subagents"],
             f"{part.title()}s with a reply that was cut at the output limit": counts["cut"],
+            "Conversations with turns of weight 0, which TRL does not skip": counts["context"],
             f"Trials with no {part}": counts["empty"],
             "Trials left out": _listed(self._trials_left_out),
             "Replies left out": _listed(replies),

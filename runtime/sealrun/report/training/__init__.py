@@ -2,19 +2,21 @@
 
 from collections import Counter
 from functools import cached_property
-from pathlib import Path
 
 from sealrun.core.aliases import Json
 from sealrun.report.training.choosing import MAIN, choose
 from sealrun.report.training.messages import transcripts
 from sealrun.report.training.sequences import joined, left_out_of_tokens
+from sealrun.store.attempt import Attempt
 from sealrun.store.record import Call, read_calls
 from sealrun.store.steps import first_calls
 
+_LONGEST_ANSWER = 1 << 20  # A longer one is no reply's text.
+
 
 class Training:
-    def __init__(self, calls: list[Call], steps: list[int]) -> None:
-        self._replies = choose(calls, steps)
+    def __init__(self, calls: list[Call], steps: list[int], answer: str = "") -> None:
+        self._replies = choose(calls, steps, answer.strip())
 
     @cached_property
     def conversations(self) -> list[Json]:
@@ -50,6 +52,10 @@ class Training:
         return Counter(filter(None, reasons))
 
 
-def read_training(attempt: Path) -> Training:
-    """From an attempt's folder. Raises DamagedRecord."""
-    return Training(read_calls(attempt), first_calls(attempt))
+def read_training(attempt: Attempt) -> Training:
+    """Raises DamagedRecord."""
+    folder, answer = attempt.folder, ""
+    if attempt.result.answer and (path := folder / attempt.result.answer).is_file():
+        with path.open(encoding="utf-8", errors="replace") as file:
+            answer = file.read(_LONGEST_ANSWER)
+    return Training(read_calls(folder), first_calls(folder), answer)

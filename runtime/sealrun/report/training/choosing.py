@@ -3,6 +3,7 @@
 No harness says so, so it is read from the requests: their tools, and which replies come back.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -43,6 +44,10 @@ class Reply:
         choice = tidy_response(self.ending["response"], self.call.key)["choices"][0]
         return dict(choice["message"])
 
+    @cached_property
+    def text(self) -> str:
+        return text_of(self.message).strip()
+
     @property
     def is_cut(self) -> bool:
         return was_cut(self.ending["response"]["choices"][0])
@@ -66,14 +71,19 @@ class Reply:
         ours, theirs = _actions(self.message), _actions(message)
         if ours and theirs:
             return ours == theirs
-        said, retold = text_of(self.message).strip(), text_of(message).strip()
+        said, retold = self.text, text_of(message).strip()
         return bool(said and retold) and (said in retold or retold in said)
 
+    def is_quoted_in(self, later: "Reply") -> bool:
+        """A harness may hand a reply on inside a user's message or a tool's result."""
+        times = [sum(_times(self.text, text_of(m)) for m in each.news()) for each in (self, later)]
+        return times[1] > times[0]
 
-def choose(calls: Sequence[Call], steps: Sequence[int]) -> list[Reply]:
+
+def choose(calls: Sequence[Call], steps: Sequence[int], answer: str) -> list[Reply]:
     """The agent's replies, in order. Those of judges and of a task's own models are not.
 
-    `steps` has the number of each step's first call.
+    `steps` has the number of each step's first call, and `answer` is what was handed in.
     """
     known: dict[Link | None, History] = {None: History()}
     replies = [
@@ -83,11 +93,13 @@ def choose(calls: Sequence[Call], steps: Sequence[int]) -> list[Reply]:
     ]
     for reply in _side_calls(replies):
         reply.left_out = SIDE_CALL
+    _label_subagents([reply for reply in replies if not reply.left_out], steps)
+    for reply in _helpers(replies, answer):
+        reply.left_out, reply.conversation = None, SUBAGENT
     work = [reply for reply in replies if not reply.left_out]
-    _label_subagents(work, steps)
     for reply in _summaries(work, steps):
         reply.left_out = SIDE_CALL
-    for reply in _retried(work):
+    for reply in _retried(work, answer):
         reply.left_out = RETRIED
     for reply in work:
         if reply.history.has_picture:
@@ -151,6 +163,30 @@ def _side_calls(replies: list[Reply]) -> list[Reply]:
     ]
 
 
+def _helpers(replies: list[Reply], answer: str) -> set[Reply]:
+    """Of the calls that stand apart, those that are work all the same, as a planner's or a
+    critic's: they hold a conversation, or their replies are handed on to the work or handed in.
+    """
+    found: set[Reply] = set()
+    talks: dict[Link | None, Reply] = {}
+    for reply in (reply for reply in replies if reply.left_out):
+        turn = reply.history.reply
+        if turn and (before := talks.get(turn.previous)) and before.is_retold_in(turn.message):
+            found |= {before, reply}
+        if reply in found or not turn:
+            talks[reply.call.last] = reply
+    began = next((reply.call.number for reply in replies if not reply.left_out), 0)
+    readers: list[Reply] = []  # The next call of the work, and the helpers before it.
+    for reply in reversed(replies):
+        if not reply.left_out:
+            # A conversation that opens with a summary, once work has begun, is a compaction.
+            readers = [reply] if reply.history.reply or reply.call.number == began else []
+        elif reply in found or reply.text == answer != "" or any(map(reply.is_quoted_in, readers)):
+            found.add(reply)
+            readers.append(reply)
+    return found
+
+
 def _label_subagents(work: list[Reply], steps: Sequence[int]) -> None:
     """A conversation is the main one if it opens a step of the task. So is one that begins once the
     main one has ended, and has its tools, as after a compaction.
@@ -186,29 +222,44 @@ def _summaries(work: list[Reply], steps: Sequence[int]) -> Iterator[Reply]:
             yield reply
 
 
-def _retried(work: list[Reply]) -> Iterator[Reply]:
+def _retried(work: list[Reply], answer: str) -> Iterator[Reply]:
     """Of the calls that go on from one point, those whose replies the harness threw away."""
     siblings: dict[Hashable, list[Reply]] = defaultdict(list)
     for reply in work:
         siblings[reply.thread, reply.history.reply or reply.history.first].append(reply)
     for group in (group for group in siblings.values() if len(group) > 1):
-        later = (reply for reply in work if reply.call.number > group[0].call.number)
+        later = [reply for reply in work if reply.call.number > group[0].call.number]
         retold = {reply.history.reply for reply in later} - {group[0].history.reply}
-        taken = {source for link in retold if link and (source := _source_of(link, group))}
-        taken |= {reply for reply, following in pairwise(group) if _quotes(following, reply)}
-        if not any(reply.call.key == group[-1].call.key for reply in taken):
-            taken.add(group[-1])
+        taken = {source for link in retold if link and (source := source_of(link, group))}
+        readers = group + [r for r in later if r.call.number > group[-1].call.number][:1]
+        taken |= {r for at, r in enumerate(group, 1) if any(map(r.is_quoted_in, readers[at:]))}
+        for samples in _last_askings(group):
+            kept = max(samples, key=lambda r: (_times(answer, r.text) > 0, r.call.number))
+            is_an_answer = kept.text and not kept.message.get("tool_calls")
+            if taken.isdisjoint(samples) and (is_an_answer or group[-1] in samples):
+                taken.add(kept)
         yield from (reply for reply in group if reply not in taken)
 
 
-def _source_of(turn: Link, replies: list[Reply]) -> Reply | None:
+def _last_askings(group: list[Reply]) -> list[list[Reply]]:
+    """The replies to each request that was not asked again with something added, as a reminder."""
+    askings: dict[Link | None, list[Reply]] = {}
+    for reply in group:
+        last = reply.call.last
+        for link in last.previous.backwards() if last and last.previous else ():
+            askings.pop(link, None)
+        askings.setdefault(last, []).append(reply)
+    return list(askings.values())
+
+
+def source_of(turn: Link, replies: list[Reply]) -> Reply | None:
     """The reply that this turn of a history retells most closely, and of equals the latest."""
 
     def closeness(reply: Reply) -> tuple[bool, bool, bool, int]:
         ours, theirs = reply.message, turn.message
         return (
             _actions(ours) == _actions(theirs),
-            text_of(ours).strip() == text_of(theirs).strip(),
+            reply.text == text_of(theirs).strip(),
             ours.get("tool_calls") == theirs.get("tool_calls"),
             reply.call.number,
         )
@@ -217,14 +268,11 @@ def _source_of(turn: Link, replies: list[Reply]) -> Reply | None:
     return max((r for r in near if r.is_retold_in(turn.message)), key=closeness, default=None)
 
 
-def _quotes(later: Reply, reply: Reply) -> bool:
-    """A harness may hand a reply back inside a user's message."""
-    said = text_of(reply.message).strip()
-
-    def times(each: Reply) -> int:
-        return sum(text_of(message).count(said) for message in each.news())
-
-    return bool(said) and times(later) > times(reply)
+def _times(words: str, text: str) -> int:
+    """How often they stand in the text, other than inside longer words."""
+    if not words or words not in text:
+        return 0
+    return len(re.findall(rf"(?a)(?<!\w){re.escape(words)}(?!\w)", text))
 
 
 def _actions(message: Json) -> list[tuple[str, Json]]:

@@ -7,8 +7,9 @@ from sealrun.core.aliases import Json
 from sealrun.gateway.apis.form import json_object
 from sealrun.gateway.apis.history import reasoning_text
 from sealrun.report.conversations import text_of
-from sealrun.report.training.choosing import MAIN, Reply
+from sealrun.report.training.choosing import MAIN, Reply, source_of
 from sealrun.store.forks import PLAYED
+from sealrun.store.record import Link
 
 
 @dataclass
@@ -21,11 +22,16 @@ class _Transcript:
     is_cut: bool = False
 
     def goes_on_in(self, reply: Reply) -> bool:
-        """Not if the history has become shorter, or the latest reply is not its last turn."""
+        """Not if the history has become shorter, or the latest reply is not its last turn, or the
+        harness has changed how many tools that reply called.
+        """
         was, now, retold = self.latest.call.last, reply.call.last, reply.history.reply
         if not (was and now and retold) or reply.thread != self.latest.thread:
             return False
         if retold is self.latest.history.reply or now.length < was.length:
+            return False
+        made = len(retold.message.get("tool_calls") or ())
+        if made not in (0, len(self.messages[-1].get("tool_calls", ()))):
             return False
         return retold.previous is was or self.latest.is_retold_in(retold.message)
 
@@ -33,11 +39,8 @@ class _Transcript:
         assert reply.history.reply
         retold = _message(reply.history.reply.message)
         ours, theirs = self.messages[-1].get("tool_calls", []), retold.get("tool_calls", [])
-        if len(ours) == len(theirs):  # The results bear the ids that the harness knows.
-            for call, known in zip(ours, theirs, strict=True):
-                call["id"] = known["id"]
-        elif theirs:
-            self.messages[-1]["tool_calls"] = theirs
+        for call, known in zip(ours, theirs, strict=False):
+            call["id"] = known["id"]  # The results bear the ids that the harness knows.
         self.messages += reversed(list(map(_message, reply.news())))
 
     def add_reply(self, reply: Reply) -> None:
@@ -51,11 +54,16 @@ class _Transcript:
 
 def transcripts(replies: list[Reply]) -> list[Json]:
     found: list[_Transcript] = []
+    samples: dict[Link | None, list[Reply]] = {}  # The replies to each request.
     for reply in replies:
-        is_empty = not (text_of(reply.message).strip() or reply.message.get("tool_calls"))
+        is_empty = not (reply.text or reply.message.get("tool_calls"))
         if is_empty or reply.left_out not in (None, PLAYED):
             continue
-        if transcript := next((t for t in reversed(found) if t.goes_on_in(reply)), None):
+        turn = reply.history.reply
+        source = turn and source_of(turn, samples.get(turn.previous, []))
+        samples.setdefault(reply.call.last, []).append(reply)
+        fitting = (t for t in reversed(found) if source in (None, t.latest) and t.goes_on_in(reply))
+        if transcript := next(fitting, None):
             transcript.add_news(reply)
         else:
             history = [_message(message) for message in reply.call.request["messages"]]

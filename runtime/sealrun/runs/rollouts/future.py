@@ -29,10 +29,11 @@ class Rollout:
     messages: list[Json] = field(repr=False)
     tools: list[Json] = field(repr=False)
     sequences: list[Json] = field(repr=False)  # Empty without `token_ids`.
+    left_out: dict[str, int]  # The agent's replies that are not trained on, by the reason.
 
     @classmethod
-    def of(cls, attempt: Attempt) -> "Rollout":
-        result, training = attempt.result, read_training(attempt.folder)
+    def of(cls, attempt: Attempt, *, has_ids: bool) -> "Rollout":
+        result, training = attempt.result, read_training(attempt)
         return cls(
             result.task_id,
             result.epoch,
@@ -43,6 +44,7 @@ class Rollout:
             training.messages,
             training.tools,
             training.sequences,
+            dict(training.left_out(of_tokens=has_ids)),
         )
 
     @property

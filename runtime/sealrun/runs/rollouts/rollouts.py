@@ -56,7 +56,8 @@ class _Source:
         )
         run = Run(replace(self._prepared, setup=setup), self._folder, not self._is_bounded)
         try:
-            return Rollout.of(run.execute(Job(self.loaded.cases[task_id], epoch), Watcher().began))
+            attempt = run.execute(Job(self.loaded.cases[task_id], epoch), Watcher().began)
+            return Rollout.of(attempt, has_ids=model.token_ids)
         finally:
             for attempts in run.history.values():
                 self.ledger.add(attempts)
