@@ -57,7 +57,7 @@ class _Source:
         run = Run(replace(self._prepared, setup=setup), self._folder, not self._is_bounded)
         try:
             attempt = run.execute(Job(self.loaded.cases[task_id], epoch), Watcher().began)
-            return Rollout.of(attempt, has_ids=model.token_ids)
+            return Rollout.of(attempt, has_ids=bool(model.token_ids))
         finally:
             for attempts in run.history.values():
                 self.ledger.add(attempts)
