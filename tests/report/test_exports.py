@@ -61,6 +61,18 @@ def test_no_cell_is_a_formula_and_json_lines_keep_the_text(rivals, hostile_runs,
     assert loaded[:7] == [*texts[:5], r"half \ud83d", texts[6]]
 
 
+def test_an_export_never_overwrites_a_file_of_a_run(rivals, tmp_path):
+    run = shutil.copytree(rivals[0], tmp_path / "run")
+    for own in (run / "experiment.json", next(run.glob("tasks/*/*/calls.jsonl"))):
+        before = own.read_bytes()
+        assert (
+            "overwrite" in runtime("export", run, "--format=sft", "--output", own, expect=2).stderr
+        )
+        assert own.read_bytes() == before
+    (run / "rows.csv").touch()
+    runtime("export", run, "--format=csv", "--output", run / "rows.csv")
+
+
 def test_trajectories_of_several_runs_do_not_collide(rivals, tmp_path):
     twin = shutil.copytree(rivals[0], tmp_path / rivals[0].name)
     done = runtime("export", rivals[0], twin, "--output", tmp_path / "out", "--json")

@@ -217,6 +217,15 @@ def holds_run(path: Path) -> bool:
     return RunFolder(path).exists() or is_experiment(path)
 
 
+def is_part_of_a_run(file: Path) -> bool:
+    """One that the run itself wrote, unlike an export that was put beside them."""
+    own = {MANIFEST_FILE, RUN_LIST_FILE, "results.jsonl", "metrics.json"}
+    own |= {"tasks", "agent", "source", "predictions"}
+    real = file.resolve()
+    places = (real, *real.parents) if real.is_file() else ()
+    return any(place.name in own and holds_run(place.parent) for place in places)
+
+
 def require_unused(path: Path) -> None:
     if holds_run(path):
         raise UserError(

@@ -49,8 +49,11 @@ def export(
     from sealrun.report.exports import rows
     from sealrun.report.hiding import without_references
     from sealrun.report.runs import given_paths, read_runs
+    from sealrun.store.folder import is_part_of_a_run
 
     paths, output = given_paths(run), output and output.expanduser()
+    if output and is_part_of_a_run(output):
+        raise UserError(f"--output would overwrite {output}, of a stored run. Choose another file.")
     is_training = format in (Format.TOKENS, Format.SFT)
     if min_score is not None and not is_training:
         raise UserError("--min-score is for --format tokens and sft. Leave it out.")
