@@ -150,7 +150,7 @@ def test_a_broken_verifier_is_unscored_and_a_resume_only_verifies(task, model, t
     assert len(model.requests) == 2
 
 
-def test_a_failed_or_slow_build_is_that_tasks_error_with_its_log(tmp_path):
+def test_a_failed_or_slow_build_is_that_tasks_error_with_its_log(engine, tmp_path):
     write_task(
         tmp_path / "set" / "bad", dockerfile="FROM sealrun-base\nRUN echo $((6 * 7))x; false"
     )
@@ -162,6 +162,7 @@ def test_a_failed_or_slow_build_is_that_tasks_error_with_its_log(tmp_path):
     pair = "127.0.0.1:9/absent:1=sealrun-base"
     report = run_tasks(tmp_path / "set", tmp_path / "run", replace_image=pair)
     assert runs.by_task(report, "score") == {"bad": None, "built": 1, "good": 1, "slow": None}
+    engine.api.remove_image(result_of(report, "built")["environment"]["image"])
     assert "48x" in (result_of(report, "built")["folder"] / "build.log").read_text()
     assert "42x" in (result_of(report, "bad")["folder"] / "build.log").read_text()
     assert "not done in 1 s" in result_of(report, "slow")["reason"]
