@@ -79,7 +79,7 @@ def all_that_follows(api, request, reasoning):
     keys = [Request(body, "agent", volatile) for volatile in ((), VOLATILE)]
     steady = re.sub("|".join(VOLATILE), "", json.dumps(body["messages"], sort_keys=True))
     assert keys[1].key == digest([digest(["agent", steady]), keys[1].fields]), "as runs store it"
-    wires = [json.loads(quick_json.dumps_request(each)) for each in sent]
+    wires = [json.loads(b"".join(quick_json.in_pieces(each))) for each in sent]
     assert wires == json.loads(json.dumps(sent))
     return body, refused, wires, keys[0].key, keys[0].prefixes
 

@@ -19,8 +19,8 @@ def loads(text: str | bytes) -> Any:
         return json.loads(text)
 
 
-def dumps_request(request: Json) -> bytes:
-    """As `dumps`. Of a Series, only the new items are encoded."""
+def in_pieces(request: Json) -> list[bytes]:
+    """As `dumps`, once joined. Of a Series, only the new items are encoded."""
     pieces: list[bytes] = []
     for name, value in request.items():
         pieces += (b",", dumps(name), b":")
@@ -29,7 +29,7 @@ def dumps_request(request: Json) -> bytes:
             pieces += (b"[", items[0][1:], *items[1:], b"]")
         else:
             pieces.append(dumps(value))
-    return b"".join([b"{", *pieces[1:], b"}"])
+    return [b"{", *pieces[1:], b"}"]
 
 
 def _after_a_comma(item: object) -> bytes:

@@ -6,6 +6,7 @@ the list before, as far as the two begin alike. So no item or result may be chan
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Generic, Self, TypeVar
 
 from sealrun.core.sequences import shared_length
@@ -48,28 +49,30 @@ class Fold(ABC, Generic[Item]):
     def copy(self) -> Self:
         """Each attribute that has a `copy`, such as a list, gets one."""
         twin = object.__new__(type(self))
-        vars(twin).update((n, v.copy() if hasattr(v, "copy") else v) for n, v in vars(self).items())
+        twin.__dict__ = {n: v.copy() if hasattr(v, "copy") else v for n, v in vars(self).items()}
         return twin
 
 
 def folded(start: Callable[..., AnyFold], items: Sequence[Any], *context: object) -> AnyFold:
     """`start(*context)`, with every item added."""
     same, before = _recall(start, items, context)
-    total = len(items) if isinstance(items, Series) else 0
-
-    def is_kept(count: int) -> bool:
-        """Ever fewer, further back: to keep them all could take the square of the memory."""
-        return 0 <= total - count <= 4 * (count & -count)
-
-    stages = {n: stage for n, stage in (before or {}).items() if n <= same and is_kept(n)}
-    done = max(stages, default=0)
-    fold: AnyFold = stages[done].copy() if done else start(*context)
+    kept = _stages_kept(len(items)) if isinstance(items, Series) else ()
+    done = max(filter(same.__ge__, before), default=0) if same else 0
+    stages = {n: before[n] for n in before.keys() & kept if n <= done} if done else {}
+    fold: AnyFold = before[done].copy() if done else start(*context)
     for count, item in enumerate(items[done:], done + 1):
         fold.add(item)
-        if is_kept(count):
+        if count in kept:
             stages[count] = fold.copy()
     _keep(start, items, context, stages)
     return fold
+
+
+@lru_cache(maxsize=4096)
+def _stages_kept(total: int) -> frozenset[int]:
+    """Ever fewer, further back: to keep them all could take the square of the memory."""
+    steps = (1 << bits for bits in range(total.bit_length()))
+    return frozenset((total // step - back) * step for step in steps for back in (0, 1)) - {0}
 
 
 def _recall(work: object, items: Sequence[Any], context: tuple[object, ...]) -> tuple[int, Any]:

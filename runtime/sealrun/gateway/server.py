@@ -24,6 +24,10 @@ MAX_BODY_BYTES = 48 << 20
 SMALL_BODY_BYTES = 256 << 10  # Up to this, a request never waits for room.
 KEEP_ALIVE_SECONDS = 10.0
 
+# glibc maps memory afresh for any block that is larger than all it has freed, as each request of a
+# growing history is. Once this block has been freed, requests up to its size reuse memory.
+bytes(4 << 20)
+
 
 def serve(gateway: Gateway, connection: io.RawIOBase) -> None:
     """Answers the requests of one connection until it closes."""

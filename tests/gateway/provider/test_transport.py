@@ -56,7 +56,7 @@ def post(url, *, transport=None, body=b"{}", headers=KEY):
     with ExitStack() as stack:
         transport = transport or stack.enter_context(closing(Transport(url)))
         bounds = Bounds(transport.watcher, 60, 60, 1 << 20)
-        with transport.post(url, body, headers, bounds) as (status, _, pieces):
+        with transport.post(url, [body], headers, bounds) as (status, _, pieces):
             return status, b"".join(pieces)
 
 

@@ -1,5 +1,6 @@
 """`runtime demo`, `run-task` and `run`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -66,6 +67,8 @@ def run(
 ) -> None:
     """Run a benchmark, or an experiment of benchmarks x harnesses x models."""
     from sealrun import api
+
+    gc.freeze()  # Else the first collection walks all that was imported.
     from sealrun.cli.display.progress import ProgressBar
     from sealrun.cli.display.results import finish
     from sealrun.runs.experiment import plan_experiment

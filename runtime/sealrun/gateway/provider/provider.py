@@ -153,7 +153,7 @@ class Provider:
         bounds = Bounds(watcher, model.request_timeout, patience, size)
         thought = patience if patience < math.inf else UNTIMED_THOUGHT_SECONDS
         stream = Stream(wire, bounds, min(model.silence_timeout, patience), thought, caller.hear)
-        body = quick_json.dumps_request(outgoing.body)
+        body = quick_json.in_pieces(outgoing.body)
         try:
             url = wire.url(model)
             with (
@@ -196,7 +196,7 @@ class Provider:
         with (
             suppress(NoReply),
             watcher.watching(bounds, caller.leaving),
-            self._transport.post(url, quick_json.dumps(body), own, bounds) as (_, _, pieces),
+            self._transport.post(url, [quick_json.dumps(body)], own, bounds) as (_, _, pieces),
         ):
             return as_object(b"".join(pieces))
         return {}

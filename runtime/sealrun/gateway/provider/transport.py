@@ -27,6 +27,7 @@ _USUAL = {
     "Accept-Encoding": "identity",
 }
 _PIECE_BYTES = 1 << 16
+_WRITE_BYTES = 1 << 18  # So no call holds one more copy of its history while it waits.
 _BROKEN = (
     *(OSError, HTTPError, HTTPException, zlib.error),
     *(httptools.HttpParserError, httptools.HttpParserUpgrade),
@@ -52,7 +53,7 @@ class Transport:
 
     @contextmanager
     def post(
-        self, url: str, body: bytes, headers: Mapping[str, str], bounds: Bounds
+        self, url: str, body: list[bytes], headers: Mapping[str, str], bounds: Bounds
     ) -> Iterator[tuple[int, Mapping[str, str], Iterator[bytes]]]:
         """Yields the reply's status, headers by lower-case name, and bytes. Raises NoReply."""
         method = "POST"
@@ -68,15 +69,21 @@ class Transport:
                 if route.origin != before.origin:
                     headers = {n: v for n, v in headers.items() if n.lower() not in _SECRET_HEADERS}
                 if reply.status == _SEE_OTHER:
-                    method, body = "GET", b""
+                    method, body = "GET", []
         except _BROKEN as error:
             raise _no_reply(error, bounds) from None
 
     @contextmanager
     def _exchange(
-        self, method: str, route: Route, headers: Mapping[str, str], body: bytes, bounds: Bounds
+        self,
+        method: str,
+        route: Route,
+        headers: Mapping[str, str],
+        body: list[bytes],
+        bounds: Bounds,
     ) -> Iterator["_Reply"]:
-        fields = {**route.headers, **_USUAL, **headers, "Content-Length": len(body)}
+        size = sum(map(len, body))
+        fields = {**route.headers, **_USUAL, **headers, "Content-Length": size}
         lines = [f"{method} {route.target} HTTP/1.1", *(f"{n}: {v}" for n, v in fields.items())]
         if not "".join(lines).isprintable():
             raise OSError("a header holds a control character")
@@ -85,9 +92,10 @@ class Transport:
         try:
             bounds.set_socket(peer)
             with suppress(ConnectionError):  # A server may refuse before it has read it all.
-                peer.sendall("\r\n".join([*lines, "", ""]).encode() + body[:_PIECE_BYTES])
-                if rest := memoryview(body)[_PIECE_BYTES:]:
-                    peer.sendall(rest)
+                pieces = ["\r\n".join([*lines, "", ""]).encode(), *body]
+                step = len(pieces) // (size // _WRITE_BYTES + 1) + 1
+                for start in range(0, len(pieces), step):
+                    peer.sendall(b"".join(pieces[start : start + step]))
             while not reply.status:
                 reply.receive()
             yield reply
