@@ -184,3 +184,6 @@ def test_requests_are_read_as_any_client_frames_them(client, model):
     for head in (b"hello\r\n", post + b"Content-Length: -1\r\n", post + long):
         assert statuses(head + b"\r\n") == [400]
     assert len(model.requests) == 4
+    with socket.create_connection((client.base_url.host, client.base_url.port), 60) as peer:
+        peer.sendall(b"another protocol's greeting\r\n")
+        assert peer.recv(12) == b"HTTP/1.1 400"

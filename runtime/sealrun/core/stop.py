@@ -58,8 +58,9 @@ class Stop:
             with changed:
                 changed.notify_all()
 
-        with self.calling(wake):
-            changed.wait_for(lambda: self.is_set or is_ready())
+        if not (self.is_set or is_ready()):
+            with self.calling(wake):
+                changed.wait_for(lambda: self.is_set or is_ready())
         return not self.is_set
 
     @contextmanager

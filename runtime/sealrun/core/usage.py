@@ -28,7 +28,7 @@ class Usage(BaseModel, frozen=True):
         return None if self.unpriced_calls else round(self.known_cost, 10)
 
     def __add__(self, other: "Usage") -> "Usage":
-        return total_usage([self, other])
+        return Usage(**{k: round(v + vars(other)[k], 12) for k, v in vars(self).items()})
 
     def __sub__(self, other: "Usage") -> "Usage":
         return Usage(**{k: max(0, round(v - vars(other)[k], 12)) for k, v in vars(self).items()})

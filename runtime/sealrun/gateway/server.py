@@ -54,7 +54,8 @@ class Handler:
         while (line := self.rfile.readline(room)).endswith(b"\n"):
             lines.append(line.rstrip() + b"\r\n")  # A script may end its lines with \n alone.
             room -= len(line)
-            if line.isspace() and len(lines) > 1:
+            is_no_request = len(lines) == 1 and line.strip() and b" HTTP/" not in line
+            if is_no_request or (line.isspace() and len(lines) > 1):
                 break
         head = _Head(b"".join(lines))
         if not head.method and (line or lines):

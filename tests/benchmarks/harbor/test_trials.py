@@ -162,7 +162,7 @@ def test_a_failed_or_slow_build_is_that_tasks_error_with_its_log(engine, tmp_pat
     pair = "127.0.0.1:9/absent:1=sealrun-base"
     report = run_tasks(tmp_path / "set", tmp_path / "run", replace_image=pair)
     assert runs.by_task(report, "score") == {"bad": None, "built": 1, "good": 1, "slow": None}
-    engine.api.remove_image(result_of(report, "built")["environment"]["image"])
+    engine.api.remove_image(result_of(report, "built")["environment"]["image"], force=True)
     assert "48x" in (result_of(report, "built")["folder"] / "build.log").read_text()
     assert "42x" in (result_of(report, "bad")["folder"] / "build.log").read_text()
     assert "not done in 1 s" in result_of(report, "slow")["reason"]

@@ -56,7 +56,9 @@ class TaskEpisode(Episode):
     def run(self, context: TrialContext, step: AgentStep) -> Ended:
         with watching(self._setup, self._sandbox, step.program.files) as watch:
             ended = self._run(step)
-            self._diff = None if context.interruption.is_set else watch.diff()
+            # A disk that is full could not take the program that looks at it.
+            is_off = context.interruption.is_set or self._sandbox.session.has_passed_disk
+            self._diff = None if is_off else watch.diff()
         return ended
 
     def _run(self, step: AgentStep) -> Ended:
