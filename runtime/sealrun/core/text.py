@@ -7,6 +7,7 @@ import re
 from sealrun.core.rounding import rounded
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def printable(text: str, limit: int | None = None) -> str:
@@ -22,7 +23,7 @@ def dollars(amount: float) -> str:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_sorted_json(value).encode()).hexdigest()
 
 
 def folder_name(name: str) -> str:

@@ -233,7 +233,8 @@ class Meter:
             elif find is None:
                 raise TrialEnded(Status.STOPPED, f"model call {number + 1} is not in the record")
             else:
-                lessons = self._lessons.setdefault(provider := find(model), TrialLessons())
+                provider, known = find(model), self._lessons
+                lessons = known.get(provider) or known.setdefault(provider, TrialLessons())
                 sender = Sender(
                     role, provider, self._control, estimate, self._writer, number, self._closing
                 )

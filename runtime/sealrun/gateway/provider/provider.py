@@ -164,10 +164,6 @@ class Provider:
                 is_stream = "event-stream" in headers.get("content-type", "")
                 if first.lstrip()[:1] not in b"{[" and (is_stream or first.startswith(b"data:")):
                     reply = stream.reply(chain([first], pieces), outgoing.body)
-                    bounds.hear(0.2)  # Reading on to the end lets the connection be used again.
-                    with suppress(NoReply):
-                        for _ in pieces:
-                            pass
                 else:
                     reply = as_object(first + b"".join(pieces))
         except NoReply as error:

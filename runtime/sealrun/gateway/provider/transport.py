@@ -4,6 +4,7 @@ llhttp reads the replies. A whole client in Python took more time than all else 
 """
 
 import errno
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ _USUAL = {
     "User-Agent": "sealrun",
     "Accept-Encoding": "identity",
 }
+_READING_ON_SECONDS = 0.2
 _PIECE_BYTES = 1 << 16
 _WRITE_BYTES = 1 << 18  # So no call holds one more copy of its history while it waits.
 _BROKEN = (
@@ -99,6 +101,7 @@ class Transport:
             while not reply.status:
                 reply.receive()
             yield reply
+            reply.read_on()
         finally:
             bounds.set_socket(False)
             if reply.close():
@@ -144,6 +147,15 @@ class _Reply:
     def on_message_complete(self) -> None:
         self._has_ended = bool(self.status)
         self._keeps_alive = self._has_ended and self._parser.should_keep_alive()
+
+    def read_on(self) -> None:
+        """To the end, if that comes soon, since the connection can then be used again."""
+        until = time.monotonic() + _READING_ON_SECONDS
+        with suppress(NoReply, *_BROKEN):
+            while not self._has_ended and (left := until - time.monotonic()) > 0:
+                self._peer.settimeout(left)
+                self.receive()
+                self._peer.settimeout(None)
 
     def close(self) -> bool:
         """Whether its connection can be used again."""

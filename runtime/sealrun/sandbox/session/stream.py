@@ -1,6 +1,6 @@
 """The host's end of a sandbox's stream. Everything read here is untrusted."""
 
-import selectors
+import select
 import socket
 import ssl
 import threading
@@ -34,12 +34,12 @@ class Stream:
     def __init__(self, peer: socket.socket, last_words: Callable[[], str]) -> None:
         self._last_words = last_words  # What the sandbox wrote outside the stream before it died.
         self._socket = peer
+        self._descriptor = peer.fileno()
         self._socket.setblocking(False)
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
-        self._selector = selectors.PollSelector()
-        self._selector.register(self._socket, selectors.EVENT_READ)
-        self._selector.register(self._wake_reader, selectors.EVENT_READ)
+        self._watch = select.poll()
+        self._watch.register(self._wake_reader, select.POLLIN)
         self._changed = threading.Condition()
         self._unsent = bytearray()
         self._decoder = frames.Decoder()
@@ -73,10 +73,10 @@ class Stream:
 
     def poll(self, timeout: float) -> list[tuple[int, int, bytes]]:
         try:
-            writing = selectors.EVENT_WRITE if self._flush() else 0
-            self._selector.modify(self._socket, selectors.EVENT_READ | writing)
-            for key, _ in self._selector.select(timeout):
-                if key.fileobj is self._wake_reader:
+            writing = select.POLLOUT if self._unsent and self._flush() else 0
+            self._watch.register(self._descriptor, select.POLLIN | writing)
+            for descriptor, _ in self._watch.poll(max(0, timeout) * 1000):
+                if descriptor != self._descriptor:
                     self._wake_reader.recv(1 << 12)
             data = self._socket.recv(1 << 16)  # More would fragment the heap of a large run.
         except NOT_READY:
