@@ -90,7 +90,9 @@ def test_a_call_is_handled_as_if_it_were_the_first(name, seed):
     chance, api, parser, reasoning = random.Random(seed), APIS[name], Reader(), Reasoning()
     for number, request in enumerate(requests_in(name, chance)):
         raw = json.dumps(request, indent=seed or None, ensure_ascii=not seed)
-        read = parser.read(raw.encode(errors="backslashreplace"), (api.layout.turns, "tools"))
+        read = parser.read(
+            bytearray(raw.encode(errors="backslashreplace")), (api.layout.turns, "tools")
+        )
         assert read == request
         assert isinstance(read[api.layout.turns], Series) or not request[api.layout.turns]
         if request[api.layout.turns] and portable(api.served.to_chat(request)["messages"]):

@@ -34,9 +34,12 @@ class Peer:
         self.socket.connect((host.encode(), int(port)))
         self.replies = open(self.socket.fileno(), "rb", closefd=False)  # noqa: SIM115
 
-    def post(self, path: str, body: bytes) -> Json:
-        head = f"POST {path} HTTP/1.1\r\nHost: gateway\r\nContent-Length: {len(body)}\r\n\r\n"
-        self.socket.sendall(head.encode() + body)
+    def post(self, path: str, *body: bytes | bytearray) -> Json:
+        size = sum(map(len, body))
+        head = f"POST {path} HTTP/1.1\r\nHost: gateway\r\nContent-Length: {size}\r\n\r\n"
+        pieces = [head.encode(), *body]
+        if (sent := self.socket.sendmsg(pieces)) < len(head) + size:
+            self.socket.sendall(b"".join(pieces)[sent:])
         status, length = self.replies.readline(), 0
         while line := self.replies.readline().strip():
             if line.lower().startswith(b"content-length:"):
@@ -52,7 +55,7 @@ class Agent:
     def __init__(self, job: Json) -> None:
         self.job = job
         self.schemas = {tool["name"]: tool["parameters"] for tool in job["tools"]}
-        self.history: list[str] = []  # As JSON, so that no message is encoded twice.
+        self.history = bytearray()  # As JSON, so that no message is encoded or copied again.
         self.actions = 0
         self.actions_refused = False
         self.wasted_turns = 0  # Replies since the last call that achieved something.
@@ -71,12 +74,13 @@ class Agent:
 
     def run(self) -> int:
         tools = json.dumps([{"type": "function", "function": tool} for tool in self.job["tools"]])
+        ending = f'], "tools": {tools}}}'.encode()
         self.remember({"role": "system", "content": self.job["system"]})
         self.remember({"role": "user", "content": self.job["prompt"]})
         idle_turns = 0
         while idle_turns < MAX_IDLE_TURNS:
-            request = f'{{"messages": [{",".join(self.history)}], "tools": {tools}}}'.encode()
-            reply = self.post("/v1/chat/completions", request)["choices"][0]["message"]
+            request = b'{"messages": [', self.history, ending
+            reply = self.post("/v1/chat/completions", *request)["choices"][0]["message"]
             calls = reply.get("tool_calls") or []
             said = {"role": "assistant", "content": reply["content"] or (None if calls else "...")}
             said |= {name: reply[name] for name in REASONING_FIELDS if reply.get(name) is not None}
@@ -98,7 +102,7 @@ class Agent:
         return EXIT_OUT_OF_ACTIONS if self.actions_refused else EXIT_GAVE_UP
 
     def remember(self, message: Json) -> None:
-        self.history.append(json.dumps(message))
+        self.history += b"," * bool(self.history) + json.dumps(message).encode()
 
     def perform(self, name: str, raw_arguments: str) -> str:
         try:

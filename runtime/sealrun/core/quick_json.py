@@ -12,7 +12,7 @@ from sealrun.core.aliases import Json
 from sealrun.core.series import Series, each
 
 
-def loads(text: str | bytes) -> Any:
+def loads(text: str | bytes | bytearray) -> Any:
     try:
         return from_json(text)
     except (ValueError, TypeError):

@@ -158,7 +158,7 @@ class _Handler(Handler):
             ending = self.gateway.refuse(getattr(error, "reason", None) or str(error))
         return f"the model cannot be called: {ending.status}"
 
-    def _route(self, path: str, body: bytes) -> None:
+    def _route(self, path: str, body: bytearray) -> None:
         usual = _API_PATH.fullmatch(path)
         if not self._route_to_model(f"/v1{usual[1]}" if usual else path, body):
             raise self.gateway.refuse(f"the gateway does not serve {path}")

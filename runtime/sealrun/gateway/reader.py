@@ -36,7 +36,7 @@ class _Known:
     raw: memoryview  # From its opening bracket on.
     ends: list[int]  # Of its first 0, 1, 2... items.
 
-    def repeated_in(self, body: bytes, start: int) -> int:
+    def repeated_in(self, body: bytearray, start: int) -> int:
         """How many of its items come again at that place, or somewhat fewer."""
         count, step = len(self.items), 1
         while count and not body.startswith(self.raw[: self.ends[count]], start):
@@ -50,13 +50,13 @@ class Reader:
     def __init__(self) -> None:
         self._known: list[_Known] = []  # The latest first. Replaced whole, for other threads.
 
-    def read(self, body: bytes, repeated: Collection[str]) -> Json | None:
+    def read(self, body: bytearray, repeated: Collection[str]) -> Json | None:
         """Each of the `repeated` fields that is a list comes as a Series. None if no object."""
         with suppress(ValueError, RecursionError):
             return self._read_fields(body, repeated)
         return form.json_object(body)
 
-    def _read_fields(self, body: bytes, repeated: Collection[str]) -> Json:
+    def _read_fields(self, body: bytearray, repeated: Collection[str]) -> Json:
         request: Json = {}
         at = 0
         for _ in range(MAX_FIELDS):
@@ -71,7 +71,7 @@ class Reader:
             raise ValueError
         return request
 
-    def _read_list(self, name: str, body: bytes, start: int) -> tuple[list[Json], int]:
+    def _read_list(self, name: str, body: bytearray, start: int) -> tuple[list[Json], int]:
         same, earlier = max(
             (
                 (known.repeated_in(body, start), known)
@@ -95,14 +95,14 @@ class Reader:
         self._keep([_Known(name, items, memoryview(body)[start:], ends), *others], body)
         return like(items, items), end.end()
 
-    def _keep(self, lists: list[_Known], body: bytes) -> None:
+    def _keep(self, lists: list[_Known], body: bytearray) -> None:
         del lists[MAX_KNOWN_LISTS:]
         while _bytes_held(lists, body) > MAX_KNOWN_BYTES:
             lists.pop()
         self._known = lists
 
 
-def _value(body: bytes, start: int, reach: int = 1 << 13) -> tuple[Any, int]:
+def _value(body: bytearray, start: int, reach: int = 1 << 13) -> tuple[Any, int]:
     """The value that begins there, and its end."""
     try:  # In Latin-1, each byte keeps its place.
         value, length = _scan(body[start : start + reach].decode("latin-1"))
@@ -114,6 +114,6 @@ def _value(body: bytes, start: int, reach: int = 1 << 13) -> tuple[Any, int]:
     return value if raw.isascii() else quick_json.loads(raw), start + length
 
 
-def _bytes_held(lists: list[_Known], latest: bytes) -> int:
+def _bytes_held(lists: list[_Known], latest: bytearray) -> int:
     bodies = {id(known.raw.obj): len(memoryview(known.raw.obj)) for known in lists}
     return sum(bodies.values()) - len(latest)

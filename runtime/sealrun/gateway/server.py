@@ -24,10 +24,6 @@ MAX_BODY_BYTES = 48 << 20
 SMALL_BODY_BYTES = 256 << 10  # Up to this, a request never waits for room.
 KEEP_ALIVE_SECONDS = 10.0
 
-# glibc maps memory afresh for any block that is larger than all it has freed, as each request of a
-# growing history is. Once this block has been freed, requests up to its size reuse memory.
-bytes(4 << 20)
-
 
 def serve(gateway: Gateway, connection: io.RawIOBase) -> None:
     """Answers the requests of one connection until it closes."""
@@ -83,7 +79,7 @@ class Handler:
             return f"the trial has ended: {self.gateway.end(error).status}"
         return str(error)
 
-    def _route_to_model(self, path: str, body: bytes) -> bool:
+    def _route_to_model(self, path: str, body: bytearray) -> bool:
         for api in APIS.values():
             if (stated := api.served.read_path(path)) is not None:
                 repeated = (api.layout.turns, *api.layout.preamble)
@@ -95,7 +91,7 @@ class Handler:
                     return True
         return False
 
-    def _route(self, path: str, body: bytes) -> None:
+    def _route(self, path: str, body: bytearray) -> None:
         if self._route_to_model(path, body):
             return
         if path == "/mcp":
@@ -104,7 +100,7 @@ class Handler:
             else:
                 self._send(202, b"", "application/json")
         elif path == "/answer/check":
-            self._send_json(200, {"problem": self.gateway.task.format_problem(body)})
+            self._send_json(200, {"problem": self.gateway.task.format_problem(bytes(body))})
         elif path.startswith("/tools/"):
             self._send_json(200, self.gateway.call_tool(path.removeprefix("/tools/"), _parse(body)))
         else:
@@ -138,16 +134,15 @@ class Handler:
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
         self.wfile.flush()
 
-    def _read_body(self) -> bytes:
+    def _read_body(self) -> bytearray:
         closing, self.close_connection = self.close_connection, True  # Until the body is read.
         try:
             if "chunked" in self.headers.get("transfer-encoding", "").lower():
-                chunks = bytearray()
+                body = bytearray()
                 while size := int(self.rfile.readline(100).partition(b";")[0], 16):
-                    chunks += self._read(size, len(chunks))
+                    body += self._read(size, len(body))
                     self.rfile.readline(100)
                 self.rfile.readline(100)
-                body = bytes(chunks)
             else:
                 body = self._read(int(self.headers.get("content-length", 0)), 0)
         except ValueError:
@@ -155,7 +150,7 @@ class Handler:
         self.close_connection = closing
         return body
 
-    def _read(self, size: int, so_far: int) -> bytes:
+    def _read(self, size: int, so_far: int) -> bytearray:
         if size < 0:
             raise ValueError(size)
         if so_far + size > MAX_BODY_BYTES:
@@ -163,7 +158,11 @@ class Handler:
         if so_far <= SMALL_BODY_BYTES < so_far + size:  # A chunked one may grow to the limit.
             expected = MAX_BODY_BYTES if "transfer-encoding" in self.headers else size
             self._held.enter_context(self.gateway.room_for(expected))
-        return self.rfile.read(size)
+        # In few sizes: else each request of a growing history would leave a hole in the heap.
+        step = 1 << max(0, size.bit_length() - 3)
+        body = bytearray(size + -size % step)
+        del body[self.rfile.readinto(memoryview(body)[:size]) :]
+        return body
 
     def _send_error(self, status: int, message: str) -> None:
         self._send_json(status, _error(message, status))
@@ -209,7 +208,7 @@ def _error(message: str, status: int = 400) -> Json:
     return {"type": "error", "error": details}
 
 
-def _parse(body: bytes) -> Json:
+def _parse(body: bytearray) -> Json:
     return _found(form.json_object(body))
 
 

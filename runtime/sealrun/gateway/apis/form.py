@@ -129,7 +129,7 @@ class _Checked(Fold[Json]):
         return {"type": "image_url", "image_url": {"url": url}}
 
 
-def json_object(text: str | bytes) -> Json | None:
+def json_object(text: str | bytes | bytearray) -> Json | None:
     """None if the text is anything else."""
     try:
         value = quick_json.loads(text)

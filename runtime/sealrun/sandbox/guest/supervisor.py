@@ -198,6 +198,7 @@ if __name__ == "__main__":
     # No signal ends process 1 by default. And programs must not inherit a runner's nohup.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
+    bytes(2 * frames.WINDOW)  # Once this is freed, glibc maps no new memory for each read.
     gc.freeze()  # Else a forked program would copy every page, only to look for garbage.
     gc.enable()
     Supervisor().run()

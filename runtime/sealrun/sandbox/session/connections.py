@@ -81,7 +81,7 @@ class Connection(io.RawIOBase):
         self._fill()
         count = min(len(buffer), len(self._current))
         buffer[:count] = self._current[:count]
-        self._current = self._current[count:]
+        self._current = self._current[count:] or memoryview(b"")  # An empty view holds its bytes.
         steps = (self.consumed + count) // frames.STEP - self.consumed // frames.STEP
         self.consumed += count
         if steps:
