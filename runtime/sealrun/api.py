@@ -72,7 +72,8 @@ def score(
     watcher: Watcher | None = None,
     sandbox: str | None = None,
 ) -> Report:
-    return rescore(Path(run_dir).expanduser(), _path(data), open_backend(sandbox=sandbox), watcher)
+    with closing(open_backend(sandbox=sandbox)) as backend:
+        return rescore(Path(run_dir).expanduser(), _path(data), backend, watcher)
 
 
 def replay(
@@ -84,8 +85,9 @@ def replay(
     sandbox: str | None = None,
     trust_code: bool = False,
 ) -> Report:
-    backend, folder = open_backend(sandbox=sandbox), Path(source).expanduser()
-    return replay_run(folder, _path(run_dir), _path(data), backend, watcher, trust_code)
+    with closing(open_backend(sandbox=sandbox)) as backend:
+        folder = Path(source).expanduser()
+        return replay_run(folder, _path(run_dir), _path(data), backend, watcher, trust_code)
 
 
 def fork(

@@ -244,11 +244,8 @@ class Backend(ABC):
     def lacks(self) -> Collection[Need]:
         return ()
 
-    def clear(self) -> None:  # noqa: B027
-        """Returns once its sandboxes are gone, where one takes a while to go by itself."""
-
     def close(self) -> None:  # noqa: B027
-        """Lets go of what it holds. Most hold nothing."""
+        """Lets go of what it holds, and returns once its sandboxes are gone."""
 
     def require(self, *needs: Need) -> None:
         for need in needs:

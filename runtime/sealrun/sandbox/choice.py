@@ -95,10 +95,6 @@ class _ChosenOnFirstUse(Backend):
     def lacks(self) -> Collection[Need]:
         return self._choose().lacks
 
-    def clear(self) -> None:
-        if self._chosen:
-            self._chosen.clear()
-
     def close(self) -> None:
         if self._chosen:
             self._chosen.close()

@@ -91,7 +91,6 @@ class Rollouts:
             # Apart from the main thread, Ray leaves the trainer's signal handlers alone.
             opening = in_background(partial(open_backend, executor, ray_address, shared.sandbox))
             backend = stack.enter_context(closing(opening.result()))
-            stack.callback(backend.clear)
             ready = stack.enter_context(
                 opened(experiment, path, backend, resume=True, for_rollouts=True)
             )

@@ -41,6 +41,6 @@ class DockerBackend(Backend):
     def place(self, spec: Spec, stop: Stop = NEVER) -> AbstractContextManager[Sandbox]:
         return nullcontext(DockerSandbox(self.engine, spec))
 
-    def clear(self) -> None:
+    def close(self) -> None:
         if self._engine:
             reaper.remove_own(self._engine)
