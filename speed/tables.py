@@ -1,6 +1,7 @@
 """`--limit 5` on a user's large table, beside the release: `tables.py [FORMAT...]`.
 
-Each figure is a whole `runtime run`. Both sides must pick the same tasks from the same data.
+Each figure is the median of whole `runtime run`s, in which the sides take turns. Both must pick the
+same tasks from the same data.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from released import RELEASE, released_runtime
-from speed import Cost, measure, runs
+from speed import ROUNDS, Cost, measure, runs
 
 FORMATS = ("csv", "jsonl", "json", "parquet")  # The release reads no workbook.
 
@@ -56,6 +57,10 @@ def try_five(runtime: object, data: Path) -> tuple[Cost, list[object]]:
     return cost, [manifest[name] for name in ("tasks", "available_tasks", "data_digest")]
 
 
+def middle(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.processor_seconds)[len(costs) // 2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=["csv", "jsonl"], help=", ".join(FORMATS))
@@ -70,9 +75,10 @@ def main() -> None:
     for name in given.formats:
         with tempfile.TemporaryDirectory() as scratch:
             write(data := Path(scratch, f"table.{name}"), rows)
-            old, old_plan = try_five(released_runtime(), data)
-            new, new_plan = try_five(runs.RUNTIME, data)
-        assert old_plan == new_plan
+            sides = (released_runtime(), runs.RUNTIME)
+            tries = [try_five(side, data) for _ in range(ROUNDS) for side in sides]
+        assert all(plan == tries[0][1] for _, plan in tries)
+        old, new = (middle([cost for cost, _ in tries[side::2]]) for side in (0, 1))
         both = (f"{cost.processor_seconds:.1f} s, {cost.megabytes:.0f} MB" for cost in (old, new))
         ratio = old.processor_seconds / new.processor_seconds
         print(f"| {name} | {' | '.join(both)} | {ratio:.1f}x |", flush=True)

@@ -44,10 +44,7 @@ class Spool(Generic[Item]):
         return read[1][within]
 
     def __iter__(self) -> Iterator[Item]:
-        return chain.from_iterable(self.batches())
-
-    def batches(self) -> Iterator[list[Item]]:
-        return filter(None, map(self._batch, range(len(self._batches) + 1)))
+        return chain.from_iterable(map(self._batch, range(len(self._batches) + 1)))
 
     def _batch(self, number: int) -> list[Item]:
         batch = self._batches[number] if number < len(self._batches) else self._newest

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, overload
 
 from sealrun.benchmarks.base import Case, Reference, Task
 from sealrun_data.errors import DataError
 from sealrun_data.reading import Place
-from sealrun_data.spool import Spool
+from sealrun_data.spool import BATCH, Spool
 
 # The id, prompt and reference's digest; the inputs, reference and tags; and the row's place.
 Parts = tuple[str, str, str, Path | None, Any, dict[str, str], tuple[Any, ...]]
@@ -22,11 +23,15 @@ class Cases(Sequence[Case[Reference]]):
         self.indices: dict[str, int] = {}
         self.parts = Spool[Parts]()
         self._made: dict[int, Case[Reference]] = {}
+        self.digest = _digest(self._taken(every))
+
+    def _taken(self, every: Iterable[Parts]) -> Iterator[tuple[str, str, str]]:
         for index, parts in enumerate(every):
             if (first := self.indices.setdefault(parts[0], index)) != index:
                 here, there = Place(*parts[-1]), Place(*self.parts[first][-1])
                 raise DataError(f"{here}: the id {parts[0]!r} is also at {there}.")
             self.parts.append(parts)
+            yield parts[:3]
 
     @overload
     def __getitem__(self, index: int) -> Case[Reference]: ...
@@ -71,14 +76,16 @@ def by_id(cases: Iterable[Case[Any]]) -> Mapping[str, Case[Any]]:
 
 
 def data_digest(cases: Mapping[str, Case[Any]]) -> str:
-    """The `digest` of the list of every id, prompt and reference's digest, taken in pieces."""
-    pieces: Iterable[list[Any]]
     if isinstance(cases, _ById):
-        pieces = ([parts[:3] for parts in batch] for batch in cases.cases.parts.batches())
-    else:
-        pieces = [[(id, case.task.prompt, case.reference_digest) for id, case in cases.items()]]
-    whole = hashlib.sha256(b"[")
-    for number, piece in enumerate(pieces):
-        whole.update(b", " * bool(number) + json.dumps(piece)[1:-1].encode())
+        return cases.cases.digest
+    return _digest((id, case.task.prompt, case.reference_digest) for id, case in cases.items())
+
+
+def _digest(described: Iterator[tuple[str, str, str | None]]) -> str:
+    """The `digest` of the list of every id, prompt and reference's digest, taken in pieces."""
+    whole, comma = hashlib.sha256(b"["), b""
+    while piece := [*islice(described, BATCH)]:
+        whole.update(comma + json.dumps(piece, check_circular=False)[1:-1].encode())
+        comma = b", "
     whole.update(b"]")
     return whole.hexdigest()

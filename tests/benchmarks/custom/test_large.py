@@ -33,6 +33,7 @@ def load(tmp_path):
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(spool, "BATCH", 4)
+    monkeypatch.setattr("sealrun.benchmarks.cases.BATCH", 4)
     monkeypatch.setattr(spool, "HELD_BATCHES", 1)
 
 
