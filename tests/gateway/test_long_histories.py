@@ -103,6 +103,25 @@ def test_a_call_is_handled_as_if_it_were_the_first(name, seed):
         reasoning.remember({"choices": [{"message": reply}]})
 
 
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("edited", [{"a": True, "b": 2}, {"a": 1.0, "b": 2}, {"b": 2, "a": 1}])
+def test_an_edit_that_python_calls_equal_is_sent_and_keyed(name, edited):
+    def request_with(value):
+        call = {"id": "c", "function": {"name": "bash", "arguments": json.dumps(value)}}
+        tool = {"type": "function", "function": {"name": "bash", "parameters": value}}
+        turns = [{"role": "user", "content": "go"}, {"role": "assistant", "tool_calls": [call]}]
+        turns += [{"role": "tool", "tool_call_id": "c", "content": "ok"}]
+        return TARGETS[name].translate({"messages": turns, "tools": [tool]}, MODEL, ())
+
+    api, parser, before = APIS[name], Reader(), None
+    for request in map(request_with, ({"a": 1, "b": 2}, edited)):
+        read = parser.read(bytearray(json.dumps(request).encode()), (api.layout.turns, "tools"))
+        followed, fresh = (all_that_follows(api, each, Reasoning()) for each in (read, request))
+        assert json.dumps(followed) == json.dumps(fresh)
+        before = Request(followed[0], "agent", previous=before)
+        assert before.key == fresh[3]
+
+
 def test_a_damaged_request_reads_as_it_does_whole():
     chance, parser = random.Random(0), Reader()
     good = b'{"a": 1, "messages": [{"b": "\xc3\xa9"}, {"c": [1, {}]} ,{"d": true}], "tools": [{}]}'

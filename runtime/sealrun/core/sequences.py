@@ -1,4 +1,4 @@
-"""Comparing sequences, such as one request's messages with those of the request before."""
+"""Comparing sequences."""
 
 from collections.abc import Iterable
 from itertools import takewhile

@@ -7,17 +7,15 @@ the list before, as far as the two begin alike. So no item or result may be chan
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import compress, count
+from operator import is_not
 from typing import Any, Generic, Self, TypeVar
-
-from sealrun.core.sequences import shared_length
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 AnyFold = TypeVar("AnyFold", bound="Fold[Any]")
 # By the function at work: what else it was given, the items, and what it made of them.
 Memory = dict[object, tuple[tuple[object, ...], list[Any], Any]]
-
-_USUAL_CHANGE = 8  # Most often, no more than so many items at the end differ.
 
 
 class Series(list[Item]):
@@ -60,10 +58,10 @@ def folded(start: Callable[..., AnyFold], items: Sequence[Any], *context: object
     done = max(filter(same.__ge__, before), default=0) if same else 0
     stages = {n: before[n] for n in before.keys() & kept if n <= done} if done else {}
     fold: AnyFold = before[done].copy() if done else start(*context)
-    for count, item in enumerate(items[done:], done + 1):
+    for added, item in enumerate(items[done:], done + 1):
         fold.add(item)
-        if count in kept:
-            stages[count] = fold.copy()
+        if added in kept:
+            stages[added] = fold.copy() if added < len(items) else fold
     _keep(start, items, context, stages)
     return fold
 
@@ -81,9 +79,20 @@ def _recall(work: object, items: Sequence[Any], context: tuple[object, ...]) -> 
     if not last or last[0] != context:
         return 0, None
     _, before, made = last
-    known = max(0, min(len(before), len(items)) - _USUAL_CHANGE)
-    known = known if before[:known] == items[:known] else 0  # Quick, where they are one object.
-    return known + shared_length(before[known:], items[known:]), made
+    suspects = compress(count(), map(is_not, before, items))
+    changed = (at for at in suspects if not is_same(before[at], items[at]))
+    return next(changed, min(len(before), len(items))), made
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """As JSON text. `==` would take 1 for true or 1.0, and keys in any order."""
+    if one is other:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        return [*one] == [*other] and all(map(is_same, one.values(), other.values()))
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(is_same, one, other))
+    return type(one) is type(other) and bool(one == other)
 
 
 def _keep(work: object, items: Sequence[Any], context: tuple[object, ...], made: object) -> None:

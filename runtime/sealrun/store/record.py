@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sealrun.core.aliases import Json
-from sealrun.core.series import Fold, Memory, Series, folded
+from sealrun.core.series import Fold, Memory, Series, folded, is_same
 from sealrun.core.text import digest
 from sealrun.core.usage import Usage, total_usage
 from sealrun.store.call_lines import ENDINGS, read_call_lines
@@ -51,9 +51,10 @@ class _Steady(Fold[Json]):
         self._separator = ", "
 
     def digest(self) -> str:
-        self._take("]")
-        self._hash.update(b'"]')
-        return self._hash.hexdigest()
+        closed = self.copy()
+        closed._take("]")
+        closed._hash.update(b'"]')
+        return closed._hash.hexdigest()
 
     def _take(self, more: str) -> None:
         text, self._open = self._open + more, ""
@@ -75,16 +76,13 @@ class Request:
         """What is the same as in `previous` is not hashed again, which keeps long tasks quick."""
         self.body = body
         self.role = role  # "agent", or the name of a task's own model, such as "oracle".
-        self.fields: dict[str, str] = {}
-        messages = body["messages"]
-        if previous and previous.role == role:
-            self.fields = {
-                n: d
-                for n, d in previous.fields.items()
-                if previous.body[n] == body.get(n) and n in body
-            }
-        self.fields |= {
-            n: digest(body[n]) for n in body if n != "messages" and n not in self.fields
+        messages, known = body["messages"], previous.fields if previous else {}
+        self.fields: dict[str, str] = {
+            name: known[name]
+            if previous and name in known and is_same(previous.body[name], value)
+            else digest(value)
+            for name, value in body.items()
+            if name != "messages"
         }
         if not isinstance(messages, Series):
             messages = Series(messages, previous._memory if previous else None)

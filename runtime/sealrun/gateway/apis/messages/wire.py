@@ -31,7 +31,7 @@ def url(model: ModelSettings) -> str:
 def request(asked: Json, model: ModelSettings, dropped: Collection[str]) -> Json:
     rest = dict(asked)
     conversation = folded(_Conversation, messages := rest.pop("messages"))
-    system, turns = conversation.system, like(messages, conversation.close_turn())
+    system, turns = conversation.system, like(messages, conversation.turns())
     body: Json = {"messages": turns} | ({"system": system} if system else {})
     body["max_tokens"] = rest.pop("max_completion_tokens", DEFAULT_OUTPUT_TOKENS)
     choice, in_parallel = rest.pop("tool_choice", None), rest.pop("parallel_tool_calls", None)
@@ -83,12 +83,14 @@ class _Conversation(Fold[Json]):
         elif role == self._role:
             self._blocks += blocks
         elif blocks:
-            self.close_turn()
+            self._turns += self._open_turn()
             self._role, self._blocks = role, blocks
 
-    def close_turn(self) -> list[Json]:
-        self._turns += [{"role": self._role, "content": self._blocks}] if self._role else []
-        return self._turns
+    def turns(self) -> list[Json]:
+        return self._turns + self._open_turn()
+
+    def _open_turn(self) -> list[Json]:
+        return [{"role": self._role, "content": self._blocks}] if self._role else []
 
 
 def _content(message: Json) -> list[Json]:
