@@ -37,12 +37,16 @@ def test_results_give_the_exit_code_and_both_streams(play, model):
         bash("echo out; echo err >&2; exit 3"),
         bash("printf '\\xff\\x00 你好'; cat; yes | head -1"),
         bash("echo " + "x" * 200_000 + " | wc -c"),
+        bash("grep SigBlk /proc/self/status"),
+        bash("exec >&- 2>&-; sleep 0.2; exit 4"),
         submit("0"),
     )
     assert said == [
         "[exit code 3]\nout\nerr\n",
         "[exit code 0]\n\ufffd\x00 你好y\n",
         "[exit code 0]\n200001\n",
+        f"[exit code 0]\nSigBlk:\t{0:016}\n",
+        "[exit code 4]\n",
     ]
     assert (line["status"], line["score"]) == ("submitted", 1)
     names = [tool["function"]["name"] for tool in model.requests[0]["tools"]]

@@ -16,9 +16,11 @@ MARK = "SEALRUN_COMMAND"
 # The kernel then picks a command, not the agent, when memory runs out.
 OFFER_TO_OOM_KILLER = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
 MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument over 128 KiB.
+QUICK_SECONDS = 0.01  # A command that ends so soon wakes the agent once, and not for each write.
 
+_EXIT = (signal.SIGCHLD,)
 _numbers = itertools.count()
-_environment = {"SHELL": "/bin/bash", **os.environ}  # Else every bash looks its user up.
+_environment = {b"SHELL": b"/bin/bash", **os.environb}  # Else every bash looks its user up.
 
 
 class HeadAndTail:
@@ -53,14 +55,16 @@ def run_command(command: str, timeout: float, output_chars: int) -> str:
         command = f". {script.name}"
     kills_before = _oom_kills()
     output = HeadAndTail(output_chars)
+    _hold_exit_signals()
     reader, writer = os.pipe()
     try:
         shell = os.posix_spawn(
             "/bin/bash",
             ["bash", "-c", OFFER_TO_OOM_KILLER + command],
-            {**_environment, MARK: mark},
+            {**_environment, MARK.encode(): mark.encode()},
             file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
             setsid=True,
+            setsigmask=(),
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
     except BaseException:
@@ -83,17 +87,23 @@ def run_command(command: str, timeout: float, output_chars: int) -> str:
 
 def _follow(shell: int, reader: int, output: HeadAndTail, deadline: float) -> int | None:
     """Waits for the shell, not for the pipe, which a background child may hold open."""
-    pipe_open, nap = True, 0.0001
-    while time.monotonic() < deadline:
+    pipe_open = True
+    signal.sigtimedwait(_EXIT, QUICK_SECONDS)
+    while not (ended := os.waitpid(shell, os.WNOHANG))[0]:
+        if time.monotonic() >= deadline:
+            return None
         if not pipe_open:
-            time.sleep(nap := min(nap * 2, 0.02))
+            signal.sigtimedwait(_EXIT, 0.02)
         elif select.select([reader], [], [], 0.02)[0]:
             output.add(data := os.read(reader, 1 << 16))
             pipe_open = bool(data)
-        ended, status = os.waitpid(shell, os.WNOHANG)
-        if ended:
-            return os.waitstatus_to_exitcode(status)
-    return None
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+@cache
+def _hold_exit_signals() -> None:
+    """Only one that is blocked can be waited for."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _EXIT)
 
 
 def _drain(reader: int, output: HeadAndTail) -> None:

@@ -57,8 +57,10 @@ def member_address(member: int) -> str:
 
 def encode(kind: int, payload: bytes = b"", channel: int = 0) -> bytes:
     """One frame, or several of the same kind when the payload is long."""
-    pieces = [payload[at : at + MAX_PAYLOAD] for at in range(0, len(payload), MAX_PAYLOAD)]
-    return b"".join(HEADER.pack(kind, channel, len(piece)) + piece for piece in pieces or [b""])
+    if len(payload) <= MAX_PAYLOAD:
+        return HEADER.pack(kind, channel, len(payload)) + payload
+    starts = range(0, len(payload), MAX_PAYLOAD)
+    return b"".join(encode(kind, payload[at : at + MAX_PAYLOAD], channel) for at in starts)
 
 
 def send(kind: int, payload: bytes = b"", channel: int = 0) -> None:

@@ -40,11 +40,13 @@ class Relay:
 
     def watched(self) -> tuple[dict[int, int], dict[int, int]]:
         """The channels to read and those to write, by descriptor."""
-        channels = [(peer.fileno(), channel) for channel, peer in self.connections.items()]
-        return (
-            {fd: channel for fd, channel in channels if self.sent[channel] < frames.WINDOW},
-            {fd: channel for fd, channel in channels if self.unsent[channel]},
-        )
+        to_read, to_write = {}, {}
+        for channel, peer in self.connections.items():
+            if self.sent[channel] < frames.WINDOW:
+                to_read[peer.fileno()] = channel
+            if self.unsent[channel]:
+                to_write[peer.fileno()] = channel
+        return to_read, to_write
 
     def serve(self, readable: list[int], writable: list[int]) -> None:
         """Nothing may have closed a descriptor since they were found ready."""
