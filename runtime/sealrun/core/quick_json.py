@@ -36,8 +36,8 @@ def _after_a_comma(item: object) -> bytes:
     return b"," + dumps(item)
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, indent: int | None = None) -> bytes:
     try:
-        return to_json(value)
+        return to_json(value, indent=indent)
     except ValueError:
-        return json.dumps(value).encode()
+        return json.dumps(value, indent=indent).encode()

@@ -9,6 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from sealrun.core import quick_json
+
 TEMPORARY_FILES = ".*.tmp"
 
 
@@ -29,8 +31,7 @@ def write_atomically(path: Path, content: str | bytes | Iterator[bytes]) -> None
 
 
 def write_json(path: Path, value: object) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
-    write_atomically(path, text.encode(errors="backslashreplace"))
+    write_atomically(path, quick_json.dumps(value, indent=2) + b"\n")
 
 
 def flush_to_disk(path: Path) -> None:

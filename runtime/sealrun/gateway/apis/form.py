@@ -47,13 +47,13 @@ def upstream_request(request: Json, model: ModelSettings) -> tuple[Json, list[st
     try:
         given = request["messages"]
         checked = folded(_Checked, given if isinstance(given, list) else list(given), model.images)
-        messages, tools = like(given, checked.messages), like(request.get("tools"), ())
+        offered = request.get("tools") or []
+        messages, tools = like(given, checked.messages), each(_own_tool, offered)
         refused += checked.refused
-        for tool in request.get("tools") or ():
-            if tool["type"] == "function":
-                tools.append({"type": "function", "function": dict(tool["function"])})
-            else:
-                refused.append(f"the provider-run tool {tool['type']}")
+        if not all(tools):
+            kinds = (tool["type"] for tool in offered if tool["type"] != "function")
+            refused += (f"the provider-run tool {kind}" for kind in kinds)
+            tools = like(tools, filter(None, tools))
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BadRequest(f"malformed messages or tools ({error!r})") from None
     if not messages:
@@ -75,6 +75,13 @@ def upstream_request(request: Json, model: ModelSettings) -> tuple[Json, list[st
         body[limit_field(model)] = _fitted(limit, model, messages, tools)
     body = {k: v for k, v in (body | model.extra_body).items() if k not in model.drop_fields}
     return body | {"model": model.name, "messages": messages}, refused
+
+
+def _own_tool(tool: Json) -> Json:
+    """Empty for one that the provider would run."""
+    if tool["type"] != "function":
+        return {}
+    return {"type": "function", "function": dict(tool["function"])}
 
 
 def limit_field(model: ModelSettings) -> str:

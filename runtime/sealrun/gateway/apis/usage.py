@@ -6,31 +6,39 @@ from sealrun.core.aliases import Json
 from sealrun.core.settings.schema import Prices
 from sealrun.core.usage import Usage
 
+# Each count, and the dotted paths under which providers report it.
+_PATHS = {
+    "prompt": ("prompt_tokens",),
+    "input": ("input_tokens",),
+    "output": ("completion_tokens", "output_tokens"),
+    "total": ("total_tokens",),
+    "cached": (
+        *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
+        *("prompt_cache_hit_tokens", "cached_tokens"),
+    ),
+    "written": (
+        "prompt_tokens_details.cache_write_tokens",
+        "input_tokens_details.cache_write_tokens",
+    ),
+    "cached apart": ("cache_read_input_tokens",),
+    "written apart": ("cache_creation_input_tokens",),
+    "reasoning": (
+        *("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens"),
+        "output_tokens_details.thinking_tokens",
+    ),
+}
+_COUNT_AT = {path: name for name, paths in _PATHS.items() for path in paths}
+
 
 def read_usage(reported: object, prices: Prices | None) -> Usage:
     """Reads a `usage` object of Chat Completions, Responses or Anthropic Messages."""
     numbers = _numbers(reported) if isinstance(reported, dict) else {}
-
-    def count(*paths: str) -> int:
-        return int(max([numbers.get(path, 0) for path in paths]))
-
-    cached = count(
-        "prompt_tokens_details.cached_tokens",
-        "input_tokens_details.cached_tokens",
-        "prompt_cache_hit_tokens",
-        "cached_tokens",
-        "cache_read_input_tokens",
-    )
-    written = count(
-        "prompt_tokens_details.cache_write_tokens",
-        "input_tokens_details.cache_write_tokens",
-        "cache_creation_input_tokens",
-    )
+    count = dict.fromkeys(_PATHS, 0)
+    for path, value in numbers.items():
+        if name := _COUNT_AT.get(path):
+            count[name] = max(count[name], int(value))
     # Anthropic alone leaves cached tokens out of its input count.
-    anthropic_cache = count("cache_read_input_tokens") + count("cache_creation_input_tokens")
-    inputs = count("prompt_tokens") or count("input_tokens") + anthropic_cache
-    # Some providers leave reasoning out of the output count, but not out of the total.
-    outputs = max(count("completion_tokens", "output_tokens"), count("total_tokens") - inputs)
+    inputs = count["prompt"] or count["input"] + count["cached apart"] + count["written apart"]
     cost = numbers.get("cost")
     # With the user's own key, OpenRouter's cost is only its fee. Otherwise it includes this.
     if cost is not None and isinstance(reported, dict) and reported.get("is_byok", not cost):
@@ -38,20 +46,18 @@ def read_usage(reported: object, prices: Prices | None) -> Usage:
     usage = Usage(
         calls=1,
         input_tokens=inputs,
-        cached_tokens=cached,
-        cache_write_tokens=written,
-        output_tokens=outputs,
-        reasoning_tokens=count(
-            "completion_tokens_details.reasoning_tokens",
-            "output_tokens_details.reasoning_tokens",
-            "output_tokens_details.thinking_tokens",
-        ),
+        cached_tokens=max(count["cached"], count["cached apart"]),
+        cache_write_tokens=max(count["written"], count["written apart"]),
+        # Some providers leave reasoning out of the output count, but not out of the total.
+        output_tokens=max(count["output"], count["total"] - inputs),
+        reasoning_tokens=count["reasoning"],
+        known_cost=cost or 0.0,
+        unpriced_calls=int(cost is None),
     )
     if cost is None and prices and usage.tokens:
         cost = cost_at(prices.for_prompt(inputs), usage)
-    return usage.model_copy(
-        update={"known_cost": float(cost or 0), "unpriced_calls": int(cost is None)}
-    )
+        return usage.model_copy(update={"known_cost": cost, "unpriced_calls": 0})
+    return usage
 
 
 def cost_at(prices: Prices, usage: Usage) -> float:

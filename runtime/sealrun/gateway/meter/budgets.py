@@ -62,7 +62,7 @@ class Budget:
         self.is_capped = bool(limits.max_cost or limits.max_tokens)
         self._status_when_spent = status_when_spent
         self._changed = threading.Condition()
-        self._used = Usage()
+        self._tokens, self._dollars = 0, 0.0
         self._lost: list[Usage] = []
         self._turns = 0
         self._claims: set[Claim] = set()
@@ -85,7 +85,8 @@ class Budget:
 
     def add(self, usage: Usage) -> None:
         with self._changed:
-            self._used += usage
+            self._tokens += usage.tokens
+            self._dollars = round(self._dollars + usage.known_cost, 12)
 
     def add_cut_try(self, usage: Usage) -> None:
         self._lost.append(usage)
@@ -94,13 +95,13 @@ class Budget:
         """Tries that we cut count against the caps, but are no fault of the caller's."""
         if not self._lost:
             return
-        paid = total_usage([self._used, *self._lost])
-        if not self._is_under_the_caps(paid.tokens, paid.known_cost):
+        lost = total_usage(self._lost)
+        if not self._is_under_the_caps(self._tokens + lost.tokens, self._dollars + lost.known_cost):
             reason = "tries that timed out used up the rest of the task's budget"
             raise TrialEnded(Status.PROVIDER_ERROR, reason)
 
     def _has_room(self) -> bool:
-        limits, tokens, dollars = self.limits, self._used.tokens, self._used.known_cost
+        limits, tokens, dollars = self.limits, self._tokens, self._dollars
         if limits.max_turns and self._turns >= limits.max_turns:
             status, reason = Status.TURN_LIMIT, f"used all {limits.max_turns} turns"
         elif limits.max_tokens and tokens >= limits.max_tokens:

@@ -75,7 +75,7 @@ class Meter:
         self.events = EventLog(folder)
         self._writer = CallWriter(folder)
         self._control = control
-        self._roles = {AGENT: Role(AGENT, Budget(limits), clock)}
+        self._roles = {AGENT: Role(AGENT, Budget(limits), clock, control.halting)}
         self._is_over = False
         self._closing = control.hanging_up.child()
         self._steer = steer
@@ -106,7 +106,8 @@ class Meter:
         """The first use of a name sets its limits. Reaching them is no fault of the agent's."""
         with self._changed:
             if name not in self._roles:
-                self._roles[name] = Role(name, Budget(limits, Status.TASK_ERROR), Clock(math.inf))
+                budget = Budget(limits, Status.TASK_ERROR)
+                self._roles[name] = Role(name, budget, Clock(math.inf), self._control.halting)
                 if self._is_over:
                     self._roles[name].end(_trial_is_over())
             return self._roles[name]
@@ -120,7 +121,7 @@ class Meter:
         with self._changed:
             last = self._roles[AGENT]
             if last.ended and not self._is_over:
-                self._roles[AGENT] = Role(AGENT, last.budget, last.clock)
+                self._roles[AGENT] = Role(AGENT, last.budget, last.clock, self._control.halting)
                 self.last_cut, self.overflows = None, []
 
     def close(self, patience: float) -> None:
@@ -196,7 +197,8 @@ class Meter:
             told = MALFORMED.format(ending["message"])
             body, native = CHAT.layout.with_user_text(body, told), native and native.told(told)
         if ending["kind"] == "reply":
-            return form.tidy_response(ending["response"], request.key)
+            response: Json = ending["response"]
+            return response
         status, what = {
             "late": (Status.TIME_LIMIT, ""),  # In a replay: the time ran out during this call.
             "overflow": (Status.CONTEXT_LIMIT, ""),
@@ -242,7 +244,9 @@ class Meter:
             role.budget.add(usage := Usage.model_validate(ending.get("usage") or {}))
             if PLAYED in ending:  # Free, but a fork gets no more room than its source had.
                 role.budget.add(Usage.model_validate(ending[PLAYED]["usage"] or {}))
-        counted = self._count(request, ending, usage) if is_agent else []
+        if ending["kind"] == "reply":
+            ending = ending | {"response": form.tidy_response(ending["response"], request.key)}
+        counted = self._count(ending, usage) if is_agent else []
         notes = [*ending.get("notes", ()), *counted]
         for note in notes:
             self.events.note(note if is_agent else f"For the {request.role}: {note}")
@@ -252,13 +256,13 @@ class Meter:
             raise TrialEnded(Status.TIME_LIMIT, f"used all {role.clock.limit:g} s")
         return ending
 
-    def _count(self, request: Request, ending: Json, usage: Usage) -> list[str]:
+    def _count(self, ending: Json, usage: Usage) -> list[str]:
         """Adds an ending of the agent's to the trial's figures. Returns what the summary says."""
         with self._changed:
             if ending["kind"] != "reply":
                 self.malformed_tool_calls += ending["kind"] == "malformed"
                 return []
-            message = form.tidy_response(ending["response"], request.key)["choices"][0]["message"]
+            message = ending["response"]["choices"][0]["message"]
             calls = message.get("tool_calls", ())
             self.malformed_tool_calls += sum(not form.has_valid_arguments(c) for c in calls)
             self.overflows.clear()

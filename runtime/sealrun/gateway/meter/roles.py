@@ -14,10 +14,11 @@ TASK_MODEL = "task model"  # A sidecar's, such as a simulated user.
 class Role:
     """Each has its own budget and clock, and ends apart from the others."""
 
-    def __init__(self, name: str, budget: Budget, clock: Clock) -> None:
+    def __init__(self, name: str, budget: Budget, clock: Clock, halting: Stop) -> None:
         self.name, self.budget, self.clock = name, budget, clock
         self.ended: TrialEnded | None = None
         self.ending = Stop()
+        self.no_more_tries = Stop(self.ending, halting)
         self.reused = 0  # Replies that it was given from the record.
         self._lock = threading.Lock()
 

@@ -48,8 +48,7 @@ class Sender:
             self.control.release(dollars)
 
     def _reserve(self) -> float:
-        provider, control = self.provider, self.control
-        stop = Stop(self.role.ending, control.halting)
+        provider, control, stop = self.provider, self.control, self.role.no_more_tries
         while True:
             self.require_open()
             if wait := provider.seconds_until_calm():

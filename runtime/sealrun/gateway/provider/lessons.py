@@ -13,6 +13,7 @@ class RunLessons:
     """What a run has learned of one model."""
 
     target: Target
+    has_changed_target: bool = False
     limit_field: str | None = None
     steps: frozenset[Step] = frozenset()
     takes_images: bool = False

@@ -237,11 +237,14 @@ class Providers(ExitStack):
         self._script = script  # Of the bundled model.
         self._lock = threading.Lock()
         self._by_model: dict[str, Provider] = {}
+        self._latest: tuple[ModelSettings | None, str] = None, ""  # Its key is slow to make.
         self.callback(self.keep_only, ())
 
     def find(self, model: ModelSettings) -> Provider:
-        key = _client_key(model)
         with self._lock:
+            if self._latest[0] is not model:
+                self._latest = model, _client_key(model)
+            key = self._latest[1]
             if key not in self._by_model:
                 if model.name == SCRIPTED_MODEL and model.base_url == OPENAI_URL:
                     bundled = self.enter_context(scripted_server(self._script))

@@ -16,7 +16,7 @@ from sealrun.gateway.apis import form
 from sealrun.gateway.apis.api import Api, Target
 from sealrun.gateway.apis.chat import CHAT
 from sealrun.gateway.apis.forwarding import Forwarded, Native, may_speak
-from sealrun.gateway.apis.table import TARGETS, first_target, forwards_to_openai
+from sealrun.gateway.apis.table import TARGETS, forwards_to_openai
 from sealrun.gateway.provider.complaint import figures_in
 from sealrun.gateway.provider.easing import Step
 from sealrun.gateway.provider.failures import ProviderFailure
@@ -230,7 +230,7 @@ class ShapeSearch:
     def _learn(self, usage: Usage) -> None:
         lessons, shape, limit = self.lessons, self.shape, self.shape.limit
         if shape.target is not self._first.target:
-            lessons.target = shape.target
+            lessons.target, lessons.has_changed_target = shape.target, True
         if self._as_spoken and not lessons.forwards.get(self._spoken):
             lessons.forwards[self._spoken] = bool(shape.forwarded)
         self.trial_lessons.is_translated |= bool(self._as_spoken and not shape.forwarded)
@@ -280,7 +280,7 @@ class ShapeSearch:
         if self._as_spoken and not shape.forwarded:
             title = self._spoken.title
             notes.append(f"Calls were translated, since the provider refuses the harness's {title}")
-        if shape.api is self.lessons.target is not first_target(self.model):
+        if self.lessons.has_changed_target and shape.api is self.lessons.target:
             notes.append(f"The provider asked for {shape.api.title}, so that was used")
         if shape.has_two_limit_fields and shape.limit_field != self.field:
             notes.append(f"The output limit was sent as `{shape.limit_field}`")
