@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 import sealrun
 from sealrun.cli.commands import flags
-from sealrun.cli.commands.table import app
+from sealrun.cli.commands.table import app_for
 from sealrun.core.settings import schema
 
 PAGES = Path(__file__).parents[1] / "docs/reference"
@@ -151,7 +151,7 @@ def command_sections(name: str, command: Any) -> Iterator[str]:
 
 
 def commands() -> str:
-    return "\n".join(command_sections("runtime", typer.main.get_command(app)))
+    return "\n".join(command_sections("runtime", typer.main.get_command(app_for())))
 
 
 def statuses() -> str:

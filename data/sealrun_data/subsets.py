@@ -7,10 +7,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
-from sealrun_data import yaml_limits
 from sealrun_data.errors import DataError
 from sealrun_data.reading import first_problem
 
@@ -23,7 +21,6 @@ _NOT_DATA = re.compile(r"(?:^|/)(?:\.|__.*/|(?:config|dataset_infos?|dataset_dic
 _FRONT_MATTER = re.compile(r"\s*---[ \t\r]*\n(.*?\n)---[ \t\r]*(?:\n|$)", re.DOTALL)
 _ANY_SPLIT = "train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev"
 _SHARD = re.compile(r"\d+[-_]of[-_]\d+.*|(?:(?<![^-_./])|part|shard|chunk)(?:0\d*|\d{1,3})$")
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # All is text: `no` is Norwegian.
 
 
 @dataclass(frozen=True)
@@ -71,11 +68,16 @@ def ending(name: str) -> str:
 
 
 def read_configs(repo_id: str, card: str) -> list[Config]:
+    import yaml
+
+    from sealrun_data import yaml_limits
+
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # All is text: `no` is Norwegian.
     text = found[1] if (found := _FRONT_MATTER.match(card)) else ""
     problem = f"over {MAX_CARD_NESTING} levels deep or {MAX_CARD_VALUES:,} values"
     try:
-        if yaml_limits.fits(text, _LOADER, max_depth=MAX_CARD_NESTING, max_values=MAX_CARD_VALUES):
-            configs = _Card.model_validate(yaml.load(text, _LOADER) or {}).configs
+        if yaml_limits.fits(text, loader, max_depth=MAX_CARD_NESTING, max_values=MAX_CARD_VALUES):
+            configs = _Card.model_validate(yaml.load(text, loader) or {}).configs
             return [config for config in configs if isinstance(config, Config)]
     except yaml.YAMLError:
         problem = "not valid YAML"

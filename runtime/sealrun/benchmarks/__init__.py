@@ -29,11 +29,11 @@ _BUILT_IN = {
     "mbpp": "sealrun.benchmarks.code.mbpp:Mbpp",
     "musiqueans": "sealrun.benchmarks.text.musiqueans:MusiqueAns",
 }
+_OURS = {name: EntryPoint(name, path, _GROUP) for name, path in _BUILT_IN.items()}
 
 
 def _registered() -> dict[str, EntryPoint]:
-    ours = {name: EntryPoint(name, path, _GROUP) for name, path in _BUILT_IN.items()}
-    return registered(_GROUP) | ours
+    return registered(_GROUP) | _OURS
 
 
 def benchmark_names() -> list[str]:
@@ -60,7 +60,8 @@ def open_benchmark(
 
 
 def _registered_class(name: str) -> type[Benchmark[Any]]:
-    points, key = _registered(), canonical_name(name)
+    key = canonical_name(name)
+    points = _OURS if key in _OURS else _registered()  # That reads every installed package.
     if not (point := points.get(key)):
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(key, points, 1))
         known = ", ".join(sorted(points))

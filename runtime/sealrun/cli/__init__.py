@@ -75,14 +75,14 @@ def _run_app() -> None:
     from sealrun.cli.display.terminal import outlive_readers
 
     outlive_readers()
-    from sealrun.cli.commands.table import app
+    from sealrun.cli.commands.table import app_for
     from sealrun.core.errors import UserError, system_problem
     from sealrun.core.logs import log_to_stderr
     from sealrun.core.text import printable
 
     log_to_stderr()
     try:
-        app()
+        app_for(sys.argv[1:])()
     except (UserError, OSError) as error:
         problem = system_problem(error) if isinstance(error, OSError) else error
         print(f"Error: {printable(str(problem))}", file=sys.stderr)

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sealrun.core.aliases import Json
 
@@ -19,6 +18,7 @@ def tool_call(name: str, turn: int, **arguments: object) -> Json:
 @contextmanager
 def scripted_server(script: Script) -> Iterator[str]:
     """Yields its base URL, on loopback."""
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

@@ -15,7 +15,6 @@ from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import RunSettings
 from sealrun.core.text import folder_name
 from sealrun.gateway.provider.provider import Providers
-from sealrun.report.compare.gate import held_against, worse_than_baseline
 from sealrun.runs.execute import Prepared, Run, prepare
 from sealrun.runs.failed_in import narrowed
 from sealrun.runs.load import Loaded, load
@@ -127,6 +126,10 @@ def opened(
 
 def _gated(report: Report, settings: Sequence[RunSettings]) -> Report:
     """With each run held against its baseline. A race has done that already."""
+    if not any(own.baseline or own.until_decided for own in settings):
+        return report
+    from sealrun.report.compare.gate import held_against, worse_than_baseline
+
     if settings[0].until_decided:
         worse = [name for each in report.decisions for name in each.worse_than_baseline]
         return replace(report, shortfalls=list(map(worse_than_baseline, worse)))

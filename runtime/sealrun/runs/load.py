@@ -142,8 +142,9 @@ def _with_defaults_of(harness: Harness, settings: RunSettings) -> RunSettings:
 def _source(settings: RunSettings) -> str:
     """A stored run knows a user's class by its name, and by the file that it came from."""
     name, source = settings.benchmark, settings.benchmark_source
-    is_stored = not is_source(name) and name not in benchmark_names()
-    return as_last_defined(source) if source and is_stored else name
+    if source and not is_source(name) and name not in benchmark_names():
+        return as_last_defined(source)
+    return name
 
 
 def _settled_model(model: ModelSettings) -> ModelSettings:

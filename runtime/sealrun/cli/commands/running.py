@@ -66,9 +66,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a benchmark, or an experiment of benchmarks x harnesses x models."""
+    gc.disable()
     from sealrun import api
-
-    gc.freeze()  # Else the first collection walks all that was imported.
     from sealrun.cli.display.progress import ProgressBar
     from sealrun.cli.display.results import finish
     from sealrun.runs.experiment import plan_experiment
@@ -77,6 +76,8 @@ def run(
     from sealrun.sandbox.choice import open_backend
     from sealrun.store.folder import holds_run
 
+    gc.freeze()  # Else a collection walks all that was imported.
+    gc.enable()
     flags |= {"benchmark": benchmark} if benchmark else {}
     flags |= {} if fail_under is None else {"fail_under": fail_under}
     experiment = settings_of_command(flags, config, run_dir, resume)

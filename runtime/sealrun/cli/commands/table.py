@@ -1,30 +1,58 @@
 """The table of commands. Each imports what it needs when it runs, to keep --help quick."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from sealrun.cli.commands import (
-    data,
-    doctor,
-    evaluate,
-    export,
-    fork,
-    gsm_u,
-    images,
-    init,
-    listing,
-    reporting,
-    running,
-    search,
-    shell,
-    stored,
-)
 from sealrun.cli.commands.repeats import refuse_repeats
 from sealrun.cli.display.terminal import signs_of_life
 from sealrun.runs.open_files import raise_open_file_limit
+
+# In the order of --help: the module of this folder, and the function or group in it.
+COMMANDS = {
+    "demo": ("running", "demo"),
+    "init": ("init", "init"),
+    "run-task": ("running", "run_task"),
+    "run": ("running", "run"),
+    "shell": ("shell", "shell"),
+    "fork": ("fork", "fork"),
+    "status": ("stored", "status"),
+    "score": ("stored", "score"),
+    "replay": ("stored", "replay"),
+    "merge": ("stored", "merge"),
+    "evaluate": ("evaluate", "evaluate"),
+    "compare": ("reporting", "compare"),
+    "view": ("reporting", "view"),
+    "search": ("search", "search"),
+    "export": ("export", "export"),
+    "doctor": ("doctor", "doctor"),
+    "list": ("listing", "list_names"),
+    "data": ("data", "app"),
+    "gsm-u": ("gsm_u", "app"),
+    "images": ("images", "app"),
+}
+
+
+def app_for(arguments: Sequence[str] = ()) -> typer.Typer:
+    """With only the command that the arguments name, if any, since each is slow to build."""
+    app = typer.Typer(
+        help="Run AI agents on benchmarks, one sealed container per task, and score on the host.",
+        cls=_Commands,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_before_any)
+    for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
+        module, attribute = COMMANDS[name]
+        command = getattr(import_module(f"{__package__}.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 class _Commands(TyperGroup):
@@ -43,34 +71,6 @@ def _switches(command: Any) -> Iterable[Any]:
         yield from _switches(child)
 
 
-app = typer.Typer(
-    help="Run AI agents on benchmarks, one sealed container per task, and score on the host.",
-    cls=_Commands,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-app.command()(running.demo)
-app.command()(init.init)
-app.command()(running.run_task)
-app.command()(running.run)
-app.command()(shell.shell)
-app.command()(fork.fork)
-app.command()(stored.status)
-app.command()(stored.score)
-app.command()(stored.replay)
-app.command()(stored.merge)
-app.command()(evaluate.evaluate)
-app.command()(reporting.compare)
-app.command()(reporting.view)
-app.command()(search.search)
-app.command()(export.export)
-app.add_typer(data.app, name="data")
-app.add_typer(gsm_u.app, name="gsm-u")
-app.command()(doctor.doctor)
-app.add_typer(images.app, name="images")
-app.command("list")(listing.list_names)
-
-
 def _show_version(context: typer.Context, is_asked: bool) -> None:
     if is_asked and not context.resilient_parsing:
         from importlib.metadata import version
@@ -79,7 +79,6 @@ def _show_version(context: typer.Context, is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any(
     context: typer.Context,
     version: Annotated[

@@ -10,7 +10,6 @@ from sealrun.core.aliases import Raw
 from sealrun.core.assets import asset_folder
 from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import Settings
-from sealrun.core.settings.yaml_file import read_yaml
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
@@ -47,6 +46,8 @@ def model_presets() -> dict[str, Path]:
 
 
 def read_model(preset_or_file: str, relative_to: Path = Path()) -> Raw:
+    from sealrun.core.settings.yaml_file import read_yaml
+
     presets = model_presets()
     path = presets.get(preset_or_file.lower(), relative_to / Path(preset_or_file).expanduser())
     if not path.is_file():

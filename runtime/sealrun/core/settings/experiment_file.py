@@ -5,14 +5,15 @@ from pathlib import Path
 from sealrun.core.aliases import Raw
 from sealrun.core.errors import UserError
 from sealrun.core.settings.config import read_model
-from sealrun.core.settings.schema import plain_keys
-from sealrun.core.settings.yaml_file import SECTIONS, read_yaml
+from sealrun.core.settings.schema import SECTIONS, plain_keys
 
 LABEL = "label"  # An entry's part of the system's name, since its `name` says what to run.
 
 
 def read_experiment(path: Path) -> tuple[Raw, dict[str, list[Raw]]]:
     """The shared settings, and the settings that each benchmark, harness and model adds."""
+    from sealrun.core.settings.yaml_file import read_yaml
+
     shared, axes = read_yaml(path), {}
     for plural, singular, expand in (
         ("benchmarks", "benchmark", _benchmark_entry),

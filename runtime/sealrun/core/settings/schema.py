@@ -33,6 +33,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 SCRIPTED_MODEL = "scripted"
 NO_MODEL = "none"  # Of a harness that calls none.
 DEFAULT_OUTPUT_TOKENS = 32_768  # For our own harnesses, and where an API requires a limit.
+SECTIONS = ("model", "limits", "retry", "options", "harness_options")
 SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
 
 

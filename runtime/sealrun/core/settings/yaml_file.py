@@ -7,7 +7,7 @@ import yaml
 
 from sealrun.core.aliases import Raw
 from sealrun.core.errors import UserError
-from sealrun.core.settings.schema import plain_keys
+from sealrun.core.settings.schema import SECTIONS, plain_keys
 from sealrun_data import yaml_limits
 from sealrun_data.reading import read_text
 
@@ -15,7 +15,6 @@ MAX_FILE_BYTES = 256 << 10
 MAX_VALUES = 50_000  # With aliases expanded.
 MAX_NESTING = 20
 
-SECTIONS = ("model", "limits", "retry", "options", "harness_options")
 _NAMES = re.compile(r"tasks|id|name|label|data|split|subset|(?:\w+_)?models?|\w+_columns?")
 # All that describes a program is text: its words, its variables, its version and its paths.
 _PROGRAM = {

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import yaml
-
 from sealrun.core.errors import UserError
 from sealrun.core.settings.schema import Limits, RunSettings
 from sealrun.core.text import digest
@@ -105,6 +103,8 @@ def _read_skills(root: Path) -> tuple[dict[str, bytes], dict[str, str]]:
 
 def _description(place: str, text: str) -> str:
     """A skill without this header would be dropped in silence by most programs."""
+    import yaml
+
     try:
         before, header, _ = f"\n{text[:MAX_HEADER_CHARS]}".split("\n---", 2)
         match yaml.safe_load(header):

@@ -7,7 +7,6 @@ from sealrun.core import plugins
 from sealrun.core.aliases import Json
 from sealrun.core.errors import UserError
 from sealrun.core.settings.paths import anchored, is_harness_file
-from sealrun.core.settings.yaml_file import read_yaml
 from sealrun_agents.base import Assignment, ContainerHarness, Harness, HostHarness, Launch
 from sealrun_agents.custom import CustomHarness, checked_name
 from sealrun_agents.folders import files_digest
@@ -55,6 +54,8 @@ def _from_file(name: str | None, options: Json) -> Harness:
     if not is_harness_file(given):
         raise UserError(f"{given} is not a harness. Give FILE.yaml or FILE.py[:CLASS].")
     path = Path(given)
+    from sealrun.core.settings.yaml_file import read_yaml
+
     entry = anchored(read_yaml(path), path.parent)
     own_name = str(entry.pop("name", None) or path.stem)
     return CustomHarness(name or own_name, entry | options)

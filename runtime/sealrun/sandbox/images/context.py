@@ -5,12 +5,10 @@ import io
 import posixpath
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
-
-from pathspec import GitIgnoreSpec
 
 from sealrun.sandbox.images.build_settings import pack
 from sealrun.sandbox.images.recipes import ImageError
@@ -20,7 +18,7 @@ _IGNORE_FILE = ".dockerignore"
 
 
 class _Rule(NamedTuple):
-    pattern: GitIgnoreSpec
+    matches: Callable[[str], bool]
     keeps: bool
 
 
@@ -64,9 +62,11 @@ def _ignored(folder: Path) -> list[str]:
 
 def _rule(line: str) -> _Rule:
     """Unlike git's, each pattern starts at the folder, and a slash at its end says nothing."""
+    from pathspec import GitIgnoreSpec
+
     path = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
     patterns = [f"/{path}"] if path.strip(".") else []
-    return _Rule(GitIgnoreSpec.from_lines(patterns), line.startswith("!"))
+    return _Rule(GitIgnoreSpec.from_lines(patterns).match_file, line.startswith("!"))
 
 
 def _kept(folder: Path, prefix: str, rules: Sequence[_Rule], inherited: int) -> Iterator[str]:
@@ -74,7 +74,7 @@ def _kept(folder: Path, prefix: str, rules: Sequence[_Rule], inherited: int) -> 
     for path in folder.iterdir():
         name = prefix + path.name
         later = range(len(rules) - 1, inherited, -1)
-        last = next((at for at in later if rules[at].pattern.match_file(name)), inherited)
+        last = next((at for at in later if rules[at].matches(name)), inherited)
         if is_kept := last < 0 or rules[last].keeps:
             yield name
         may_hold_kept = is_kept or any(rule.keeps for rule in rules[last:])
