@@ -14,18 +14,18 @@ _PARSING = threading.Lock()  # In Python 3.11, `ast.parse` can fail when two thr
 
 
 def program_calling(function: Callable[..., object], arguments: Sequence[object]) -> str:
-    """It prints the result as JSON."""
+    """It prints the result as JSON, and skips Python's clean-up, which outlasts most chores."""
     call = f"{function.__name__}(*json.loads({json.dumps(arguments)!r}))"
     with _PARSING:
         source = _source(function.__module__, function.__name__)
-    return f"{source}\nprint(json.dumps({call}))"
+    return f"{source}\nprint(json.dumps({call}), flush=True)\nos._exit(0)"
 
 
 @cache
 def _source(module: str, function: str) -> str:
     """Only what the function uses, since compiling is most of what a chore costs."""
     statements = [s for m in dict.fromkeys([guest.files.__name__, module]) for s in _statements(m)]
-    wanted = {function, "json"}
+    wanted = {function, "json", "os"}
     while more := {n for made, used, _ in statements if made & wanted for n in used} - wanted:
         wanted |= more
     texts = (text for made, _, text in statements if made & wanted)
