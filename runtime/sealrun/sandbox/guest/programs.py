@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
 import select
@@ -21,7 +20,7 @@ PR_SET_DUMPABLE = 4
 
 def set_dumpable(is_dumpable: bool) -> None:
     """A process that is not has its /proc folder closed to its own user."""
-    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, is_dumpable, 0, 0, 0)
+    witness.LIBC.prctl(PR_SET_DUMPABLE, is_dumpable, 0, 0, 0)
 
 
 def die_first() -> None:

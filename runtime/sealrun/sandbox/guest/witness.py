@@ -11,6 +11,7 @@ import signal
 import struct
 from contextlib import suppress
 
+LIBC = ctypes.CDLL(None)
 STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 FULL_DISK_BYTES = 1 << 20
 _SIGINFO = struct.Struct("IiiI112x")  # Number, errno, code and sender.
@@ -40,7 +41,7 @@ def watch_stop_signals() -> int:
     """Blocks them, and returns the descriptor on which they arrive."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     mask = (ctypes.c_uint64 * 16)(sum(1 << number - 1 for number in STOP_SIGNALS))
-    return int(ctypes.CDLL(None).signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK))
+    return int(LIBC.signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK))
 
 
 def is_from_outside(descriptor: int) -> bool:
