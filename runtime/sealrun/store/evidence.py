@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from sealrun.core.scores import Verdict
 from sealrun.core.text import printable
 from sealrun.store.attempt import Attempt
-from sealrun.store.files import write_json
+from sealrun.store.files import read_bytes, write_json
 from sealrun.store.steps import STEPS_FOLDER, step_results
 from sealrun_eval.failed_tests import failed_tests_in
 
@@ -38,7 +38,7 @@ class Changes(BaseModel):
 
 def read_changes(place: Path) -> Changes | None:
     try:
-        return Changes.model_validate_json((place / CHANGES_FILE).read_bytes())
+        return Changes.model_validate_json(read_bytes(f"{place}/{CHANGES_FILE}"))
     except (OSError, ValidationError):
         return None
 

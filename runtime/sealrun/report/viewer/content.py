@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -53,11 +54,12 @@ def questions(prompts: Mapping[str, str]) -> dict[str, str]:
 def read_inside(folder: Path, name: object, limit: int) -> bytes | None:
     """Up to `limit` bytes of a file of the attempt. A path that leads out of it gives None."""
     try:
-        if not (path := folder / str(name)).is_file():  # First, as it costs far less.
+        if not os.path.isfile(path := os.path.join(folder, str(name))):  # First, as it is cheap.
             return None
-        if not (path := path.resolve()).is_relative_to(folder.resolve()):
+        path = os.path.realpath(path)
+        if not (path.startswith(f"{folder}/") or Path(path).is_relative_to(folder.resolve())):
             return None
-        with path.open("rb") as file:
+        with open(path, "rb") as file:
             return file.read(limit)
     except (OSError, ValueError, RuntimeError):
         return None
