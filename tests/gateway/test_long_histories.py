@@ -86,7 +86,8 @@ def all_that_follows(api, request, reasoning):
 
 @pytest.mark.parametrize("name", APIS)
 @pytest.mark.parametrize("seed", range(3))
-def test_a_call_is_handled_as_if_it_were_the_first(name, seed):
+def test_a_call_is_handled_as_if_it_were_the_first(name, seed, monkeypatch):
+    monkeypatch.setattr(quick_json, "BLOCK_BYTES", 300)
     chance, api, parser, reasoning = random.Random(seed), APIS[name], Reader(), Reasoning()
     for number, request in enumerate(requests_in(name, chance)):
         raw = json.dumps(request, indent=seed or None, ensure_ascii=not seed)
@@ -152,7 +153,7 @@ def test_only_new_turns_are_worked_on_though_a_side_call_comes_between():
         turns.append({"text": f"turn {number}"})
         first = work([*turns[:-1], turns[-1] | {"cache_control": 1}])[0]  # As Claude Code does.
         work([{"text": "Give it a title."}])
-    assert len(seen) < 200 * 5
+    assert len(seen) < 200 * 6
     assert first is work(turns)[0]
 
 

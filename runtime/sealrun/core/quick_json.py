@@ -9,7 +9,9 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from sealrun.core.aliases import Json
-from sealrun.core.series import Series, each
+from sealrun.core.series import Fold, Series, folded
+
+BLOCK_BYTES = 1 << 17
 
 
 def loads(text: str | bytes | bytearray) -> Any:
@@ -25,19 +27,31 @@ def in_pieces(request: Json) -> list[bytes]:
     for name, value in request.items():
         pieces += (b",", dumps(name), b":")
         if isinstance(value, Series) and value:
-            items = each(_after_a_comma, value)
-            pieces += (b"[", items[0][1:], *items[1:], b"]")
+            items = folded(_Encoded, value)
+            pieces += (*items.blocks, *items.rest, b"]")
         else:
             pieces.append(dumps(value))
     return [b"{", *pieces[1:], b"}"]
 
 
-def _after_a_comma(item: object) -> bytes:
-    return b"," + dumps(item)
+class _Encoded(Fold[object]):
+    """An open list. Its older items are joined into blocks, so that no later call copies them."""
+
+    def __init__(self) -> None:
+        self.blocks: list[bytes] = []
+        self.rest: list[bytes] = []
+        self._rest_bytes = 0
+
+    def add(self, item: object) -> None:
+        self.rest.append((b"," if self.blocks or self.rest else b"[") + dumps(item))
+        self._rest_bytes += len(self.rest[-1])
+        if self._rest_bytes >= BLOCK_BYTES:
+            self.blocks.append(b"".join(self.rest))
+            self.rest, self._rest_bytes = [], 0
 
 
-def dumps(value: object, indent: int | None = None) -> bytes:
+def dumps(value: object, *, indent: int | None = None, in_ascii: bool = False) -> bytes:
     try:
-        return to_json(value, indent=indent)
+        return to_json(value, indent=indent, ensure_ascii=in_ascii)
     except ValueError:
         return json.dumps(value, indent=indent).encode()

@@ -6,7 +6,6 @@ the list before, as far as the two begin alike. So no item or result may be chan
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from itertools import compress, count
 from operator import is_not
 from typing import Any, Generic, Self, TypeVar
@@ -52,25 +51,28 @@ class Fold(ABC, Generic[Item]):
 
 
 def folded(start: Callable[..., AnyFold], items: Sequence[Any], *context: object) -> AnyFold:
-    """`start(*context)`, with every item added."""
+    """`start(*context)`, with every item added.
+
+    It is kept as it was at the end, and just before the latest edit, since the next edit is mostly
+    no further back. To keep it after every item would take the square of the memory.
+    """
     same, before = _recall(start, items, context)
-    kept = _stages_kept(len(items)) if isinstance(items, Series) else ()
-    done = max(filter(same.__ge__, before), default=0) if same else 0
-    stages = {n: before[n] for n in before.keys() & kept if n <= done} if done else {}
-    fold: AnyFold = before[done].copy() if done else start(*context)
-    for added, item in enumerate(items[done:], done + 1):
-        fold.add(item)
-        if added in kept:
-            stages[added] = fold.copy() if added < len(items) else fold
-    _keep(start, items, context, stages)
+    at_edit, at_end = before if same else (None, None)
+    if at_end and at_end[0] == same:
+        fold: AnyFold = at_end[1]
+    else:
+        done, fold = at_edit if at_edit and at_edit[0] <= same else (0, start(*context))
+        at_edit = same, (fold := _with(fold, items[done:same]))
+    fold = _with(fold, items[same:])
+    _keep(start, items, context, (at_edit, (len(items), fold)))
     return fold
 
 
-@lru_cache(maxsize=4096)
-def _stages_kept(total: int) -> frozenset[int]:
-    """Ever fewer, further back: to keep them all could take the square of the memory."""
-    steps = (1 << bits for bits in range(total.bit_length()))
-    return frozenset((total // step - back) * step for step in steps for back in (0, 1)) - {0}
+def _with(fold: AnyFold, items: Sequence[Any]) -> AnyFold:
+    fold = fold.copy() if items else fold
+    for item in items:
+        fold.add(item)
+    return fold
 
 
 def _recall(work: object, items: Sequence[Any], context: tuple[object, ...]) -> tuple[int, Any]:

@@ -1,7 +1,6 @@
 """The HTTP server that a sandbox's loopback connections reach. It serves only these paths."""
 
 import io
-import json
 import re
 from concurrent.futures import wait
 from contextlib import ExitStack, suppress
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 import httptools
 
+from sealrun.core import quick_json
 from sealrun.core.aliases import Json
 from sealrun.core.control import in_background
 from sealrun.core.statuses import Status, TrialEnded
@@ -168,7 +168,7 @@ class Handler:
         self._send_json(status, _error(message, status))
 
     def _send_json(self, status: int, value: Json) -> None:
-        self._send(status, json.dumps(value).encode(), "application/json")
+        self._send(status, quick_json.dumps(value, in_ascii=True), "application/json")
 
     def _send(self, status: int, body: bytes, content_type: str) -> None:
         self._send_head(status, content_type, f"Content-Length: {len(body)}")

@@ -52,7 +52,7 @@ class LineFile:
         self.close.atexit = False  # An abandoned thread may still be writing.
 
     def append(self, value: object, *, durable: bool = False) -> None:
-        line, written = json.dumps(value).encode() + b"\n", 0
+        line, written = quick_json.dumps(value, in_ascii=True) + b"\n", 0
         try:
             while written < len(line):
                 written += os.write(self._file, line[written:])

@@ -9,12 +9,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
+from itertools import groupby
 from typing import Any
 from urllib.parse import urljoin
 
 import httptools
 from urllib3.exceptions import HTTPError
 
+from sealrun.core.quick_json import BLOCK_BYTES
 from sealrun.gateway.provider.bounds import Bounds, Watcher
 from sealrun.gateway.provider.connections import Connections, Route
 
@@ -29,7 +31,6 @@ _USUAL = {
 }
 _READING_ON_SECONDS = 0.2
 _PIECE_BYTES = 1 << 16
-_WRITE_BYTES = 1 << 18  # So no call holds one more copy of its history while it waits.
 _BROKEN = (
     *(OSError, HTTPError, HTTPException, zlib.error),
     *(httptools.HttpParserError, httptools.HttpParserUpgrade),
@@ -84,8 +85,7 @@ class Transport:
         body: list[bytes],
         bounds: Bounds,
     ) -> Iterator["_Reply"]:
-        size = sum(map(len, body))
-        fields = {**route.headers, **_USUAL, **headers, "Content-Length": size}
+        fields = {**route.headers, **_USUAL, **headers, "Content-Length": sum(map(len, body))}
         lines = [f"{method} {route.target} HTTP/1.1", *(f"{n}: {v}" for n, v in fields.items())]
         if not "".join(lines).isprintable():
             raise OSError("a header holds a control character")
@@ -95,9 +95,10 @@ class Transport:
             bounds.set_socket(peer)
             with suppress(ConnectionError):  # A server may refuse before it has read it all.
                 pieces = ["\r\n".join([*lines, "", ""]).encode(), *body]
-                step = len(pieces) // (size // _WRITE_BYTES + 1) + 1
-                for start in range(0, len(pieces), step):
-                    peer.sendall(b"".join(pieces[start : start + step]))
+                # Only small ones are joined, so no call holds one more copy of its history.
+                for is_large, run in groupby(pieces, lambda piece: len(piece) >= BLOCK_BYTES):
+                    for piece in run if is_large else [b"".join(run)]:
+                        peer.sendall(piece)
             while not reply.status:
                 reply.receive()
             yield reply
