@@ -24,14 +24,18 @@ def loads(text: str | bytes | bytearray) -> Any:
 def in_pieces(request: Json) -> list[bytes]:
     """As `dumps`, once joined. Of a Series, only the new items are encoded."""
     pieces: list[bytes] = []
-    for name, value in request.items():
-        pieces += (b",", dumps(name), b":")
+    small = [b"{"]
+    for number, (name, value) in enumerate(request.items()):
+        small += (b"," * bool(number), dumps(name), b":")
         if isinstance(value, Series) and value:
             items = folded(_Encoded, value)
-            pieces += (*items.blocks, *items.rest, b"]")
+            if items.blocks:
+                pieces += (b"".join(small), *items.blocks)
+                small = []
+            small += (*items.rest, b"]")
         else:
-            pieces.append(dumps(value))
-    return [b"{", *pieces[1:], b"}"]
+            small.append(dumps(value))
+    return [*pieces, b"".join([*small, b"}"])]
 
 
 class _Encoded(Fold[object]):

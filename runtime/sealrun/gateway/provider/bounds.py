@@ -10,6 +10,9 @@ from typing import Any
 from sealrun.core.clock import awake_time
 from sealrun.core.stop import Stop
 
+# A deadline that is further off then never has to wake the thread, which so outlasts its calls.
+LONGEST_SLEEP = 30.0
+
 
 class Bounds:
     """Of one call. Past them, its socket is shut, which wakes the thread that reads."""
@@ -91,6 +94,6 @@ class Watcher:
                 for bounds in self._watched:
                     bounds.enforce(now)
                 pending = (bounds.deadline for bounds in self._watched if not bounds.passed)
-                self._wakes_at = min(pending, default=math.inf)
-                self.changed.wait(min(self._wakes_at - now, threading.TIMEOUT_MAX))
+                self._wakes_at = min([now + LONGEST_SLEEP, *pending])
+                self.changed.wait(self._wakes_at - now)
             self._wakes_at = None

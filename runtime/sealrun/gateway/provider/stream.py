@@ -24,6 +24,7 @@ class Stream:
         self._thought_ends = awake_time() + patience
         self._stage: Stage = "between"
         self._broken: NoReply | None = None
+        self._is_news = False  # No event of the latest piece has been heard yet.
 
     def reply(self, pieces: Iterable[bytes], request: Json) -> Json:
         """Raises NoReply, with the usage that was known by then."""
@@ -39,19 +40,25 @@ class Stream:
     def _events(self, pieces: Iterable[bytes]) -> Iterator[Json]:
         """Up to the reply's last. [DONE] is an empty one."""
         try:
-            for event in _parsed_events(pieces):
+            for event in _parsed_events(map(self._arrived, pieces)):
                 if event.get("type") in ("ping", "keepalive"):
                     self._hear_ping()
                     continue
-                is_thought = self._stage in ("thinking", "unseen") and self._may_think()
-                self._bounds.hear(self._silence, excused=is_thought)
-                self._hear()
+                if self._is_news:
+                    is_thought = self._stage in ("thinking", "unseen") and self._may_think()
+                    self._bounds.hear(self._silence, excused=is_thought)
+                    self._hear()
+                    self._is_news = False
                 self._stage = self._wire.stage(event) or self._stage
                 yield event
                 if not event or self._wire.is_last(event):
                     return
         except NoReply as error:
             self._broken = error
+
+    def _arrived(self, piece: bytes) -> bytes:
+        self._is_news = True
+        return piece
 
     def _hear_ping(self) -> None:
         """A dead stream can ping too, so only one inside an open block shows work."""

@@ -9,14 +9,12 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
-from itertools import groupby
 from typing import Any
 from urllib.parse import urljoin
 
 import httptools
 from urllib3.exceptions import HTTPError
 
-from sealrun.core.quick_json import BLOCK_BYTES
 from sealrun.gateway.provider.bounds import Bounds, Watcher
 from sealrun.gateway.provider.connections import Connections, Route
 
@@ -94,11 +92,9 @@ class Transport:
         try:
             bounds.set_socket(peer)
             with suppress(ConnectionError):  # A server may refuse before it has read it all.
-                pieces = ["\r\n".join([*lines, "", ""]).encode(), *body]
-                # Only small ones are joined, so no call holds one more copy of its history.
-                for is_large, run in groupby(pieces, lambda piece: len(piece) >= BLOCK_BYTES):
-                    for piece in run if is_large else [b"".join(run)]:
-                        peer.sendall(piece)
+                peer.sendall(b"".join(["\r\n".join([*lines, "", ""]).encode(), *body[:1]]))
+                for piece in body[1:]:
+                    peer.sendall(piece)
             while not reply.status:
                 reply.receive()
             yield reply
