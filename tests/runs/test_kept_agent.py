@@ -203,6 +203,7 @@ def test_keys_are_told_from_what_only_speaks_of_them(monkeypatch):
     ]
     held += ['"apiKey": "0a1b2c3d4e5f6a7b8c"', base64.b64encode(KEY.encode()).decode()]
     held += ["password: hunter2!x\r\nhost: a", "connect(password='S3cret#pw', a=1)"]
+    held += ['DB_PASSWORD = "correcthorse"']
     assert [text for text in held if not keys.first_in(text.encode())] == []
     assert keys.first_in(KEY.encode("utf-16"))
     plain = ["Some Body", "100000000", "key = os.environ['OPENAI_API_KEY']", "api_key='sk-dummy'"]
@@ -210,6 +211,10 @@ def test_keys_are_told_from_what_only_speaks_of_them(monkeypatch):
     plain += ["http://127.0.0.1:8000/v1", "https://me:${TOKEN}@host", "Bearer ${MY_TOKEN}"]
     plain += ["password = base64.b64decode(a)", "password: ${PASSWORD_1}", "password = other_name"]
     assert [text for text in plain if keys.first_in(text.encode())] == []
+    assert keys.first_in(b"db:\n  password: correcthorse\n", in_data=True) == b"correcthorse"
+    assert keys.hidden_in({"DB_PASSWORD": "correcthorse"}) == {"DB_PASSWORD": "***"}
+    for text in (b"password: your-password", b'"password": "DB_PASSWORD"', b"password=${SECRET}"):
+        assert not keys.first_in(text, in_data=True)
     names = ["prod.env", "env.local", "id_rsa", "credentials.json", "openai_key.txt", "a.KEY"]
     names += ["secrets/db", "a/secrets.prod.yaml", "client_secret_12.apps.json"]
     others = [

@@ -92,7 +92,7 @@ def _without_secrets(
     settings: RunSettings,
     extras: Extras,
 ) -> Index:
-    from sealrun.runs.agent.keys import KnownKeys, is_key_file  # Slow to import.
+    from sealrun.runs.agent.keys import KnownKeys, is_data, is_key_file  # Slow to import.
 
     models = SideModels.chosen_in(settings)
     variables = [m.api_key_env for m in (models.agent, models.judge, models.task_model) if m]
@@ -114,7 +114,7 @@ def _without_secrets(
             left_out = "its name is that of a key file"
         elif size + len(content) > MAX_BYTES or count == MAX_FILES:
             left_out = f"a run keeps {MAX_BYTES >> 20} MiB and {MAX_FILES:,} files"
-        elif keys.first_in(content):
+        elif keys.first_in(content, in_data=is_data(name)):
             left_out = "it holds a key"
         else:
             size, count = size + len(content), count + 1

@@ -49,21 +49,27 @@ _ASSIGNED = [
     )
     for word in (b"key", b"token", b"secret", b"password")
 ]
-# A password is shorter than a key, and has other signs. With no digit it may be a variable's name.
-_ASSIGNED.append(
-    re.compile(
-        rb"""password["']?[ \t]{0,9}[:=][ \t]{0,9}["']?"""
-        rb"""((?=[^\s"']{0,200}\d)[\w!@#%^&*+/=?~-]{8,200})(?:["']|[ \t\r]{0,9}$)""",
-        re.M,
-    )
+# A password is shorter than a key, and has other signs.
+_PASSWORD = (
+    rb"""password["']?[ \t]{0,9}[:=][ \t]{0,9}%b([\w!@#%%^&*+/=?~-]{8,200})(?:["']|[ \t\r]{0,9}$)"""
 )
+_NO_PLACEHOLDER = rb"""(?![^\s"']{0,200}passw)"""  # As in your-password, or a variable's name.
+# In code, a bare word with no digit is the name of a variable.
+_ASSIGNED += [
+    re.compile(_PASSWORD % start, re.M)
+    for start in (rb"""["']?(?=[^\s"']{0,200}\d)""", rb"""["']""" + _NO_PLACEHOLDER)
+]
+_ASSIGNED_IN_DATA = [*_ASSIGNED, re.compile(_PASSWORD % _NO_PLACEHOLDER, re.M)]
 
 
 def is_key_file(name: str) -> bool:
     """By its path inside the agent's folder."""
-    path = Path(name)
-    is_data = path.suffix.lower() in _DATA
-    return bool(_KEY_FILE.fullmatch(path.name) or (is_data and _AMONG_SECRETS.search(name)))
+    is_among_secrets = is_data(name) and _AMONG_SECRETS.search(name)
+    return bool(_KEY_FILE.fullmatch(Path(name).name) or is_among_secrets)
+
+
+def is_data(name: str) -> bool:
+    return Path(name).suffix.lower() in _DATA
 
 
 class KnownKeys:
@@ -88,11 +94,12 @@ class KnownKeys:
                 self._forms |= {raw, quote(raw, safe="").encode()}
                 self._forms.add(base64.b64encode(raw[: len(raw) // 3 * 3]))
 
-    def first_in(self, content: bytes) -> bytes | None:
+    def first_in(self, content: bytes, *, in_data: bool = False) -> bytes | None:
         content = content.replace(b"\0", b"")  # As UTF-16 has between letters.
         if known := next((form for form in self._forms if form in content), None):
             return known
-        for patterns, text in ((_KEY_SHAPES, content), (_ASSIGNED, content.lower())):
+        assigned = _ASSIGNED_IN_DATA if in_data else _ASSIGNED
+        for patterns, text in ((_KEY_SHAPES, content), (assigned, content.lower())):
             if found := next(filter(None, (each.search(text) for each in patterns)), None):
                 return content[found.start(1) : found.end(1)]
         return None
@@ -103,7 +110,9 @@ class KnownKeys:
             return {key: self.hidden_in(each, str(key)) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return [self.hidden_in(each) for each in value]
-        while isinstance(value, str) and (key := self.first_in(os.fsencode(f"{name}={value}"))):
+        while isinstance(value, str) and (
+            key := self.first_in(os.fsencode(f"{name}={value}"), in_data=True)
+        ):
             if (hidden := value.replace(os.fsdecode(key), HIDDEN)) == value:
                 return HIDDEN
             value = hidden
