@@ -82,7 +82,7 @@ def test_any_calls_read_back_in_any_order(tmp_path):
 def test_a_lost_line_takes_the_ids_that_rest_on_it(tmp_path):
     write(tmp_path, [(list(range(n)), [n]) for n in (100, 120)] + [([7] * 50, [1])])
     record = tmp_path / "calls.jsonl"
-    record.write_text(record.read_text().replace('"sampled": [100]', '"sampled": [100, 1]'))
+    record.write_text(record.read_text().replace('"sampled":[100]', '"sampled":[100,1]'))
     with pytest.raises(DamagedRecord):
         read_calls(tmp_path)
     _, second, third = read_calls(tmp_path, salvage=True)

@@ -29,11 +29,14 @@ _BUILT_IN = {
     "mbpp": "sealrun.benchmarks.code.mbpp:Mbpp",
     "musiqueans": "sealrun.benchmarks.text.musiqueans:MusiqueAns",
 }
-_OURS = {name: EntryPoint(name, path, _GROUP) for name, path in _BUILT_IN.items()}
+
+
+def _ours() -> dict[str, EntryPoint]:
+    return {name: EntryPoint(name, path, _GROUP) for name, path in _BUILT_IN.items()}
 
 
 def _registered() -> dict[str, EntryPoint]:
-    return registered(_GROUP) | _OURS
+    return registered(_GROUP) | _ours()
 
 
 def benchmark_names() -> list[str]:
@@ -61,7 +64,7 @@ def open_benchmark(
 
 def _registered_class(name: str) -> type[Benchmark[Any]]:
     key = canonical_name(name)
-    points = _OURS if key in _OURS else _registered()  # That reads every installed package.
+    points = _ours() if key in _BUILT_IN else _registered()  # That reads every installed package.
     if not (point := points.get(key)):
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(key, points, 1))
         known = ", ".join(sorted(points))

@@ -51,8 +51,8 @@ class LineFile:
         self.close = weakref.finalize(self, os.close, self._file)
         self.close.atexit = False  # An abandoned thread may still be writing.
 
-    def append(self, value: object, *, durable: bool = False) -> None:
-        line, written = quick_json.dumps(value, in_ascii=True) + b"\n", 0
+    def append(self, encoded: bytes, *, durable: bool = False) -> None:
+        line, written = encoded + b"\n", 0
         try:
             while written < len(line):
                 written += os.write(self._file, line[written:])
@@ -66,7 +66,7 @@ class LineFile:
 
 def append_line(path: Path, value: object, *, durable: bool = False) -> None:
     with closing(LineFile(path)) as file:
-        file.append(value, durable=durable)
+        file.append(json.dumps(value).encode(), durable=durable)
 
 
 def read_bytes(path: str) -> bytes:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from sealrun.core import quick_json
 from sealrun.core.aliases import Json
 from sealrun.core.series import Fold, Memory, Series, folded, is_same
 from sealrun.core.text import digest
@@ -167,7 +168,7 @@ class CallWriter:
     def _append(self, line: Json, durable: bool = False) -> None:
         if not self._closed:
             self._file = self._file or LineFile(self._path)
-            self._file.append(line, durable=durable)
+            self._file.append(quick_json.dumps(line, in_ascii=True), durable=durable)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
