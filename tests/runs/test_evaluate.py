@@ -74,6 +74,7 @@ def test_an_empty_answer_scores_zero(name):
         "é",
     ],
 )
+@pytest.mark.full
 def test_degenerate_replies_of_the_largest_size_are_read(piece):
     reply = "```" + piece * ((1 << 20) // len(piece)) + "!\nAnswer: 7"
     assert final_number(reply) == math_answer(reply) == short_answer(reply) == "7"

@@ -84,6 +84,7 @@ def own_engine(engine, base_image, monkeypatch):
         yield own
 
 
+@pytest.mark.full
 @needs_root
 def test_an_engine_restart_fails_only_the_trial_under_way(model, own_engine, tmp_path):
     gate = runs.Gate()

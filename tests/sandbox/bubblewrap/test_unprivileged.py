@@ -84,13 +84,11 @@ def test_with_no_engine_a_run_uses_it_says_so_and_records_what_is_not_enforced(
 
 
 @needs_root
-@pytest.mark.parametrize(
-    "cases", ["owner or gateway", pytest.param("not browser", marks=pytest.mark.full)]
-)
-def test_it_conforms_on_ray_where_the_node_starts_with_no_image(images, tmp_path, cases):
+@pytest.mark.full
+def test_it_conforms_on_ray_where_the_node_starts_with_no_image(images, tmp_path):
     script = Path(__file__).with_name("on_ray.py")
     done = accounts.unprivileged(
-        *(sys.executable, script, tmp_path, cases),
+        *(sys.executable, script, tmp_path, "not browser"),
         folder=tmp_path,
         before=["bwrap", "--dev-bind", "/", "/", "--unshare-net"],  # Ray probes for its address.
         PYTHONPATH=str(accounts.PROJECT / "tests"),

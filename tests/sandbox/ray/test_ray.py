@@ -11,6 +11,7 @@ from support.engines import OwnEngine, needs_root, relayed_engine
 
 
 @pytest.mark.docker
+@pytest.mark.full
 @needs_root
 def test_a_node_dies_and_every_task_still_ends_as_it_does_locally(base_image, tmp_path):
     runs.release(tmp_path / "release", [f"input-of-task_{n}" for n in range(1, 5)] + ["no", None])
