@@ -50,6 +50,8 @@ def app_for(arguments: Sequence[str] = ()) -> typer.Typer:
         command = getattr(import_module(f"{__package__}.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
+        elif [*arguments] == ["--help"]:  # It lists no command's flags.
+            app.command(name, help=command.__doc__)(lambda: None)
         else:
             app.command(name)(command)
     return app
