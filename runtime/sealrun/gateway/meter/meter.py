@@ -68,6 +68,7 @@ class Meter:
         self.malformed_tool_calls = 0
         self.cut_replies = 0
         self.last_cut: str | None = None  # The text of the agent's last reply, if that was cut.
+        self._tools_when_cut = 0
         self.dropped_thoughts = 0  # The most that one call left out.
         self.overflows: list[TrialEnded] = []  # That the harness was told of, since its last reply.
         self._reasoning: Counter[tuple[tuple[str, str], ...]] = Counter()
@@ -246,7 +247,7 @@ class Meter:
                 role.budget.add(Usage.model_validate(ending[PLAYED]["usage"] or {}))
         if ending["kind"] == "reply":
             ending = ending | {"response": form.tidy_response(ending["response"], request.key)}
-        counted = self._count(ending, usage) if is_agent else []
+        counted = self._count(request, ending, usage) if is_agent else []
         notes = [*ending.get("notes", ()), *counted]
         for note in notes:
             self.events.note(note if is_agent else f"For the {request.role}: {note}")
@@ -256,7 +257,7 @@ class Meter:
             raise TrialEnded(Status.TIME_LIMIT, f"used all {role.clock.limit:g} s")
         return ending
 
-    def _count(self, ending: Json, usage: Usage) -> list[str]:
+    def _count(self, request: Request, ending: Json, usage: Usage) -> list[str]:
         """Adds an ending of the agent's to the trial's figures. Returns what the summary says."""
         with self._changed:
             if ending["kind"] != "reply":
@@ -270,5 +271,9 @@ class Meter:
             self._reasoning[tuple(ending.get("reasoning", {}).items())] += usage.input_tokens + 1
             is_cut = bool(ending.get("cut"))
             self.cut_replies += is_cut
-            self.last_cut = message["content"] or "" if is_cut else None
+            tools = len(request.body.get("tools") or ())
+            if is_cut:
+                self.last_cut, self._tools_when_cut = message["content"] or "", tools
+            elif tools >= self._tools_when_cut:  # Else it may be a side call, such as for a title.
+                self.last_cut = None
         return [CUT_NOTE] * is_cut
