@@ -111,7 +111,7 @@ def is_reused(folder, was, now, command="x", role="agent", **fields):
     return is_served(recorded, asked([now], [command], role, **fields))
 
 
-@pytest.mark.parametrize(("was", "now"), SAME + DIFFERENT)
+@pytest.mark.parametrize(("was", "now"), SAME + DIFFERENT, ids=range(len(SAME + DIFFERENT)))
 def test_only_clocks_and_process_ids_may_differ(tmp_path, was, now):
     assert is_reused(tmp_path, was, now) == ((was, now) in SAME)
 

@@ -16,7 +16,7 @@ from sealrun.gateway.provider.transport import NoReply, Transport
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
-PACKED = gzip.compress(b"hello")
+PACKED = gzip.compress(b"hello", mtime=0)
 BOMB = gzip.compress(bytes(2 << 20))
 KEY = {"Authorization": "Bearer secret", "X-Api-Key": "secret"}
 
