@@ -302,7 +302,8 @@ def test_a_key_that_a_task_is_given_is_in_no_stored_file(model, tmp_path, monkey
 
 
 def test_an_entrypoints_service_is_up_before_the_agent_starts(scores):
-    start = '(sleep 2.5; python3 -m http.server 8080) & exec "$@"'
+    work = "timeout 0.5 sh -c 'while :; do :; done'"  # As a busy host would delay the nap.
+    start = f'({work}; sleep 2.5; python3 -m http.server 8080) & exec "$@"'
     dockerfile = f"FROM sealrun-base\nENTRYPOINT {json.dumps(['sh', '-c', start, 'sh'])}"
     agent = ": </dev/tcp/127.0.0.1/8080 && touch done"
     assert scores({"task": agent}, dockerfile=dockerfile) == {"task": 1}

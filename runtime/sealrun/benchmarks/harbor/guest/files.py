@@ -149,10 +149,21 @@ def discard_archive() -> None:
 
 
 def _commands() -> Iterator[list[str]]:
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    """Of the living. One that is in the middle of an `exec` has no words, but is at work."""
+    for pid in _others():
         with suppress(OSError), open(f"/proc/{pid}/cmdline", errors="replace") as file:
-            if int(pid) not in (1, os.getpid()) and (text := file.read()):
+            if (text := file.read()) or _state(f"/proc/{pid}") not in ("", "Z", "X"):
                 yield text.rstrip("\0").split("\0")
+
+
+def _others() -> list[int]:
+    return [int(n) for n in os.listdir("/proc") if n.isdigit() and int(n) not in (1, os.getpid())]
+
+
+def _state(folder: str) -> str:
+    with suppress(OSError, IndexError), open(f"{folder}/stat", errors="replace") as file:
+        return file.read().rpartition(")")[2].split()[0]
+    return ""
 
 
 def _own_names() -> list[str]:

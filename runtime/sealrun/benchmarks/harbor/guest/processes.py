@@ -12,8 +12,10 @@ from sealrun.benchmarks.harbor.guest.files import (
     _commands,
     _listed,
     _open_folder,
+    _others,
     _own_names,
     _remove,
+    _state,
 )
 
 GLANCE_SECONDS = 0.025
@@ -39,8 +41,10 @@ def settle(patience: float, quiet_seconds: float, with_naps: bool = True) -> Non
     """Until the processes have been all but idle for that long, and their first naps are over."""
     recent: deque[bool] = deque(maxlen=round(quiet_seconds / GLANCE_SECONDS))
     naps: set[int] = set()
-    for glance, is_busy in enumerate(_glances(patience)):
-        if with_naps and glance < 4:
+    rests = 0  # A first nap is one that they come to rest in, however long a busy host makes that.
+    for is_busy in _glances(patience):
+        if with_naps and rests < 4:
+            rests = 0 if is_busy else rests + 1
             naps |= {pid for pid in _others() if _is_nap(pid, patience)}
         naps &= set(_others())
         recent.append(is_busy or bool(naps))
@@ -134,16 +138,6 @@ def _glances(seconds: float) -> Iterator[bool]:
         now = time.monotonic()
         seconds -= now - last - longest / 1e9
         last = now
-
-
-def _others() -> list[int]:
-    return [int(n) for n in os.listdir("/proc") if n.isdigit() and int(n) not in (1, os.getpid())]
-
-
-def _state(folder: str) -> str:
-    with suppress(OSError, IndexError), open(f"{folder}/stat", errors="replace") as file:
-        return file.read().rpartition(")")[2].split()[0]
-    return ""
 
 
 def _is_idle(command: list[str]) -> bool:

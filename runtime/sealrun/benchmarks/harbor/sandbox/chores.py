@@ -23,7 +23,7 @@ def program_calling(function: Callable[..., object], arguments: Sequence[object]
 
 @cache
 def _source(module: str, function: str) -> str:
-    """Only what the function uses, since compiling is most of what a chore costs."""
+    """Only what the function uses, since each chore is compiled anew, and imports what it names."""
     statements = [s for m in dict.fromkeys([guest.files.__name__, module]) for s in _statements(m)]
     wanted = {function, "json", "os"}
     while more := {n for made, used, _ in statements if made & wanted for n in used} - wanted:
