@@ -36,7 +36,9 @@ from sealrun.sandbox.backend import (
     Unsupported,
 )
 from sealrun.sandbox.choice import open_backend
+from sealrun.sandbox.docker.backend import DockerBackend
 from sealrun.sandbox.docker.engine import connect
+from sealrun.sandbox.docker.running.reaper import PID_LABEL
 from sealrun.sandbox.folders import sweep_scratch
 from sealrun.sandbox.guest.frames import THIS_PYTHON
 from sealrun.sandbox.images.recipes import TASK_IMAGES, ImageError
@@ -86,6 +88,17 @@ def processes_named(marker):
         with suppress(OSError):
             found += [path] if path.read_bytes().startswith(marker.encode()) else []
     return found
+
+
+def test_no_sandbox_is_left_once_a_back_end_has_closed(choice, image):
+    marker = f"left-{uuid.uuid4().hex}"
+    with closing(open_backend(**choice)) as opened:
+        ours = {"label": f"{PID_LABEL}={os.getpid()}"}
+        api = connect().api if isinstance(opened, DockerBackend) else None
+        before = {each["Id"] for each in api.containers(all=True, filters=ours)} if api else set()
+        opened.run(Spec(image), Program(["bash", "-c", f"exec -a {marker} sleep 600 &"]), 120)
+    assert processes_named(marker) == []
+    assert not api or {each["Id"] for each in api.containers(all=True, filters=ours)} <= before
 
 
 def test_a_listener_on_the_host_is_unreachable(shell):

@@ -47,6 +47,9 @@ class Node(ABC):
             return True
         return False
 
+    def close(self) -> None:
+        self.tunnel.close()
+
 
 class RayBackend(Backend):
     """Joins a local back end, which builds the images. They are copied to the nodes in need."""
@@ -103,8 +106,9 @@ class RayBackend(Backend):
     def close(self) -> None:
         for node in self._opened:
             with suppress(RayError):
-                node.tunnel.close()
+                node.close()
         self._sockets.cleanup()
+        super().close()
         if self._owns_ray:
             ray.shutdown()
 

@@ -98,6 +98,11 @@ class _DockerNode(Node):
         placed = replace(spec, image=self._images[spec.image])
         return _NodeSandbox(self._engine, placed, self.tunnel, was_lost)
 
+    def close(self) -> None:
+        if self._engine and not self.is_lost():
+            reaper.remove_own(self._engine)
+        super().close()
+
 
 class _ImagesForNodes(DockerImages):
     def make_volume(self, image: Image, folder: str) -> str:
