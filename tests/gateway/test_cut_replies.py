@@ -1,18 +1,39 @@
+import pytest
+
+from sealrun.core.statuses import Status, TrialEnded
+from sealrun.runs.trial.last_call import with_true_cause
 from support.model import Raw, say
 
+WORKING = "Let me think. The factor could be 0"
+TOOLS = ("bash", "edit")
 
-def test_a_late_side_call_does_not_hide_that_the_last_reply_was_cut(model, trial):
-    cut = Raw(200, {"choices": [{"message": {"content": "And so"}, "finish_reason": "length"}]})
-    gateway = trial()
 
-    def last_cut_after(reply, *tools):
-        model.script = lambda request: reply
+def cut(text):
+    return Raw(200, {"choices": [{"message": {"content": text}, "finish_reason": "length"}]})
+
+
+@pytest.mark.parametrize(
+    ("replies", "answer", "status"),
+    [
+        ([(cut(WORKING), TOOLS), (say("A title"), ["name_it"])], None, "output_limit"),
+        ([(cut(WORKING), TOOLS), (say("Done"), TOOLS)], None, "no_answer"),
+        ([(cut("A ti"), ()), (say("Done"), TOOLS)], None, "no_answer"),
+        ([(cut(WORKING), ()), (say("A title"), ())], f"{WORKING}\n", "output_limit"),
+        ([(cut(WORKING), ()), (cut("A ti"), ())], WORKING, "output_limit"),
+        ([(cut(WORKING), ()), (say(WORKING), ())], WORKING, "submitted"),
+        ([(cut(WORKING), ())], "7", "submitted"),
+    ],
+)
+def test_a_side_call_neither_hides_a_cut_reply_nor_passes_for_one(
+    model, trial, tmp_path, replies, answer, status
+):
+    gateway, left = trial(), iter(replies)
+    model.script = lambda request: next(left)[0]
+    for _, tools in replies:
         offered = [{"type": "function", "function": {"name": name}} for name in tools]
         gateway.complete({"messages": [{"role": "user", "content": "Go"}], "tools": offered})
-        return gateway.meter.last_cut
-
-    assert last_cut_after(cut, "bash", "edit") == "And so"
-    assert last_cut_after(say("A title"), "name_it") == "And so"
-    assert last_cut_after(say("Done"), "bash", "edit") is None
-    assert last_cut_after(cut) == "And so"
-    assert last_cut_after(say("Done"), "bash", "edit") is None
+    if answer:
+        (tmp_path / "answer").write_text(answer)
+    ending = TrialEnded(Status.SUBMITTED if answer else Status.NO_ANSWER, "")
+    ended = with_true_cause(ending, gateway.clock, gateway.meter, tmp_path / "answer")
+    assert ended.status == status

@@ -67,7 +67,8 @@ class Meter:
     ) -> None:
         self.malformed_tool_calls = 0
         self.cut_replies = 0
-        self.last_cut: str | None = None  # The text of the agent's last reply, if that was cut.
+        self.was_last_cut = False  # The agent's last reply.
+        self.cut_texts: set[bytes] = set()  # What the agent's model has said only in cut replies.
         self._tools_when_cut = 0
         self.dropped_thoughts = 0  # The most that one call left out.
         self.overflows: list[TrialEnded] = []  # That the harness was told of, since its last reply.
@@ -123,7 +124,7 @@ class Meter:
             last = self._roles[AGENT]
             if last.ended and not self._is_over:
                 self._roles[AGENT] = Role(AGENT, last.budget, last.clock, self._control.halting)
-                self.last_cut, self.overflows = None, []
+                self.was_last_cut, self.cut_texts, self.overflows = False, set(), []
 
     def close(self, patience: float) -> None:
         """Ends every role. Waits a little for calls in flight, since they are being paid for."""
@@ -272,8 +273,11 @@ class Meter:
             is_cut = bool(ending.get("cut"))
             self.cut_replies += is_cut
             tools = len(request.body.get("tools") or ())
+            said = (message["content"] or "").encode(errors="replace").strip()
             if is_cut:
-                self.last_cut, self._tools_when_cut = message["content"] or "", tools
-            elif tools >= self._tools_when_cut:  # Else it may be a side call, such as for a title.
-                self.last_cut = None
+                self.was_last_cut, self._tools_when_cut = True, tools
+                self.cut_texts.add(said)
+            else:  # One with fewer tools may be a side call, such as for a title.
+                self.was_last_cut &= tools < self._tools_when_cut
+                self.cut_texts.discard(said)
         return [CUT_NOTE] * is_cut
