@@ -1,5 +1,6 @@
 """The pool and its feeder, with a stand-in for the run whose trials they do."""
 
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -71,3 +72,11 @@ def test_an_internal_error_is_raised_after_the_jobs_under_way():
     with pytest.raises(KeyError):
         feed(JobSource([run_of(100, trial)]), 3, control)
     assert sorted(ended) == [0, 1] and not control.interrupted
+
+
+def test_a_large_pool_slows_thread_switches_only_while_it_is_open():
+    usual, pool = sys.getswitchinterval(), Pool(300, None)
+    seen = [pool.call(sys.getswitchinterval).result() for _ in range(301)]
+    pool.close(10)
+    assert (seen[0], seen[-1]) == pytest.approx((usual, 0.05), rel=0.01)
+    assert sys.getswitchinterval() == pytest.approx(usual, rel=0.01)
