@@ -13,6 +13,8 @@ import struct
 import time
 from contextlib import suppress
 
+from sealrun.sandbox.guest import witness
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -32,7 +34,6 @@ class Quota:
     """Counts only when the disk's free room has fallen by what is left, or after a long rest."""
 
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
         with open("/proc/mounts", "rb") as file:
             rows = [line.split() for line in file]
         mounts = {row[1].decode("unicode_escape").encode("latin-1"): row for row in rows}
@@ -166,15 +167,15 @@ class Quota:
         return found
 
     def _act_as(self, user: int, group: int) -> None:
-        self._libc.setfsgid(group)
-        self._libc.setfsuid(user)
-        self._libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # A change of user resets it.
+        witness.LIBC.setfsgid(group)
+        witness.LIBC.setfsuid(user)
+        witness.LIBC.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # A change of user resets it.
 
     def _born(self, name: bytes, folder: int = -1) -> int:
         """In nanoseconds, or 0 where the disk does not say."""
         found = ctypes.create_string_buffer(_STATX.size)
         with suppress(AttributeError):  # An old C library.
-            self._libc.statx(folder, name, _NO_FOLLOW, _BIRTH, found)
+            witness.LIBC.statx(folder, name, _NO_FOLLOW, _BIRTH, found)
         known, seconds, nanoseconds = _STATX.unpack(found.raw)
         return int(seconds * 10**9 + nanoseconds) if known & _BIRTH else 0
 
