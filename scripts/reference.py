@@ -80,7 +80,7 @@ STATUSES = {
     "context_limit": "Its prompt no longer fitted the model's window.",
     "out_of_memory": "It was killed at its memory limit.",
     "disk_limit": "It wrote more than a task folder allows.",
-    "output_limit": "The last reply was cut before it stated an answer.",
+    "output_limit": "The last or handed-in reply was cut before it stated an answer.",
     "refused": "The model, or its provider's filter, declined the content.",
     "crashed": "The harness died after the model's first reply.",
     "provider_error": "The provider failed.",

@@ -54,7 +54,9 @@ def test_a_terminal_has_a_size_job_control_and_is_left_as_it_was(engine):
         try:
             expect("31 97", "stty size\r")
             resize(40, 120)
-            expect("40 120", "while sleep 0.1; do stty size; done\r")
+            expect("40 120", "while stty size | grep -q 31; do sleep 0.1; done; stty size\r")
+            # One lasting program: bash goes on with a loop if Ctrl-C finds a command just ending.
+            expect("at 2", "sh -c 'echo at $((1 + 1)); exec sleep 600'\r")
             expect("^C", "\x03")
             expect("stopped with 130", "echo stopped with $?\r")
             expect("exit", "exit 5\r")
