@@ -9,22 +9,40 @@ from pathlib import Path
 
 from sealrun_data.locks import take_lock
 
+_LONGEST_PATH = 200  # Below a folder that is being removed.
+
 
 def remove(path: Path | str) -> None:
-    """A file, a link, or a folder whatever its modes. It need not exist."""
+    """A file, a link, or a folder whatever its modes and depth. It need not exist."""
     if os.path.isdir(path) and not os.path.islink(path):
-        for _ in walk(path):  # Opens each folder to its owner.
-            pass
+        _bring_within_reach(os.fspath(path))
         shutil.rmtree(path)
     else:
         with suppress(FileNotFoundError):
             os.unlink(path)
 
 
+def _bring_within_reach(root: str) -> None:
+    """Opens each folder to its owner, and moves the deep ones up, where a path can name them."""
+    folders = [root]
+    _open_to_owner(root)
+    while folders:
+        for entry in list(os.scandir(folders.pop())):
+            if entry.is_dir(follow_symlinks=False):
+                _open_to_owner(place := entry.path)
+                if len(place) > len(root) + _LONGEST_PATH:
+                    os.rename(entry, place := tempfile.mkdtemp(dir=root))
+                folders.append(place)
+
+
+def _open_to_owner(folder: Path | str) -> None:
+    if (mode := os.stat(folder).st_mode) & 0o700 != 0o700:
+        os.chmod(folder, mode | 0o700)
+
+
 def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Each entry by its relative name, in a fixed order, with a folder before what it holds."""
-    if (mode := os.stat(root).st_mode) & 0o700 != 0o700:
-        os.chmod(root, mode | 0o700)
+    _open_to_owner(root)
     for entry in sorted(os.scandir(root), key=lambda entry: entry.name):
         yield prefix + entry.name, entry
         if entry.is_dir(follow_symlinks=False):
@@ -45,14 +63,14 @@ def scratch_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
-        with suppress(OSError, RecursionError):
+        with suppress(OSError):
             remove(folder)
         os.close(lock)
 
 
 def sweep_scratch() -> None:
     for folder in Path(tempfile.gettempdir()).glob("sealrun-sandbox-*"):
-        with suppress(OSError, RecursionError):
+        with suppress(OSError):
             lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
             try:
                 if os.fstat(lock).st_uid == os.getuid() and take_lock(lock):
