@@ -107,7 +107,7 @@ def test_a_log_hears_of_a_long_call(direct, model):
 
 @pytest.mark.parametrize(
     ("limit", "status", "said"),
-    [("-Sn 20", 0, ""), ("-n 40", 0, "2 at a time"), ("-n 20", 2, "too low for one trial")],
+    [("-Sn 20", 0, ""), ("-n 44", 0, "2 at a time"), ("-n 20", 2, "too low for one trial")],
 )
 def test_a_low_limit_on_open_files_loses_no_reply(limit, status, said, direct, model, tmp_path):
     command = ["sh", "-c", f'ulimit {limit}; exec "$@"', "sh", RUNTIME, *direct, "--concurrency=12"]

@@ -11,6 +11,7 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 import uuid
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -40,7 +41,7 @@ from sealrun.sandbox.docker.backend import DockerBackend
 from sealrun.sandbox.docker.engine import connect
 from sealrun.sandbox.docker.running.reaper import PID_LABEL
 from sealrun.sandbox.folders import sweep_scratch
-from sealrun.sandbox.guest.frames import THIS_PYTHON
+from sealrun.sandbox.guest.frames import PORT, THIS_PYTHON
 from sealrun.sandbox.images.recipes import TASK_IMAGES, ImageError
 from sealrun.sandbox.payloads import own_tools
 from sealrun.sandbox.peers import Peers
@@ -139,7 +140,8 @@ def test_no_root_capabilities_or_writes_outside_the_scratch_folders(shell, tmp_p
 
 def test_python_run_in_the_supervisors_fork_is_as_apart_as_any_program(backend, image):
     code = (
-        "import os\n"
+        "import os, sys\n"
+        "assert not {'re', 'enum', 'collections'} & set(sys.modules), 'a slow start'\n"
         "print([n for n in range(99) if os.path.lexists(f'/proc/self/fd/{n}')], os.environ['X'])\n"
         "os.system('echo forged > /proc/1/fd/1; cat /proc/1/fd/0')\n"
         "raise KeyError('its own')"
@@ -251,6 +253,45 @@ def test_a_connection_to_the_gateway_reaches_the_runner(backend, image):
     program = Program(["bash", "-c", f"exec 3<>/dev/tcp/{address}; printf hello >&3; cat <&3"])
     with backend.place(Spec(image)) as sandbox:
         assert sandbox.run(program, Clock(120), serve=serve).stdout == b"HELLO"
+
+
+MODEL_CALLER = """
+import os, socket, sys
+def begin(body):
+    peer = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+    peer.sendall(b"POST /v1 %09d" % len(body) + body)
+    return peer, body
+def end(peer, body):
+    with peer, peer.makefile("rb") as reply:
+        print(reply.read() == body[::-1])
+end(*begin(b"short"))
+end(*begin(os.urandom(5 << 20)))
+for call in [begin(os.urandom(1 << 20)) for _ in range(3)]:
+    end(*call)
+begin(b"")[0].close()
+end(*begin(b"is the other gone?"))
+"""
+
+
+def test_model_calls_arrive_whole_and_a_caller_that_left_is_known(backend, image, choice):
+    served, has_left = [], threading.Event()
+
+    def serve(connection):
+        served.append(connection)
+        assert connection.peek().startswith(b"POST /v1")
+        file = io.BufferedReader(connection)
+        if not (body := file.read(int(file.read(18)[9:]))):
+            runs.wait_for(lambda: connection.is_gone)
+            has_left.set()
+        elif not body.endswith(b"gone?") or has_left.wait(60):
+            connection.write(body[::-1])
+
+    program = Program(["python3", "-c", MODEL_CALLER, str(PORT)])
+    with backend.place(Spec(image)) as sandbox:
+        assert sandbox.run(program, Clock(120), serve=serve).stdout.split() == [b"True"] * 6
+    is_local = choice.get("sandbox") == "bubblewrap" and choice.get("executor") != "ray"
+    skipped_the_stream = [not connection.delivered for connection in served]
+    assert skipped_the_stream[0] == is_local and (sum(skipped_the_stream) > 1) == is_local
 
 
 def test_a_program_is_stopped_by_its_clock_or_on_request(shell, backend, image):

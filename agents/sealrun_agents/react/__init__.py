@@ -57,9 +57,9 @@ SUBMIT_TEXT = _function("submit_answer", _SUBMIT, {"answer": {"type": "string"}}
 
 @cache
 def _guest_files() -> dict[str, bytes]:
-    package = f"{HOME}/sealrun_agents/react"
-    here = Path(__file__).parent
-    return {f"{package}/{n}": (here / n).read_bytes() for n in ("loop.py", "shell.py", "image.py")}
+    names = ("light.py", "react/loop.py", "react/shell.py", "react/image.py")
+    package = Path(__file__).parents[1]
+    return {f"{HOME}/sealrun_agents/{name}": (package / name).read_bytes() for name in names}
 
 
 class React(ContainerHarness):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import _socket as socket  # Its wrapper is slow to import.
-import json
 import os
 import sys
 
+from sealrun_agents.light import dumps, loads
 from sealrun_agents.react.image import image_url
-from sealrun_agents.react.shell import run_command
+from sealrun_agents.react.shell import Shell
 
 TYPE_CHECKING = False  # Importing typing would be paid for on every task.
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Peer:
         content = self.replies.read(length)
         if b" 200 " not in status:
             sys.exit(f"the gateway answered {status!r}: {content!r}")
-        reply: Json = json.loads(content)
+        reply: Json = loads(content)
         return reply
 
 
@@ -60,21 +60,22 @@ class Agent:
         self.actions_refused = False
         self.wasted_turns = 0  # Replies since the last call that achieved something.
         self.images: list[str] = []
+        self.shell = Shell()
         self.post = Peer(job["gateway_url"]).post
         self.bridged: dict[str, Peer] = {}  # The tools of MCP servers.
         if "bridge_url" in job:
             self.add_bridged_tools()
 
     def add_bridged_tools(self) -> None:
-        with open(self.job["bridge_tools"]) as file:
-            tools = [tool for tool in json.load(file) if tool["name"] not in self.schemas]
+        with open(self.job["bridge_tools"], "rb") as file:
+            tools = [tool for tool in loads(file.read()) if tool["name"] not in self.schemas]
         self.job["tools"] += tools
         self.bridged = dict.fromkeys((tool["name"] for tool in tools), Peer(self.job["bridge_url"]))
         self.schemas |= {name: {} for name in self.bridged}  # The server checks its arguments.
 
     def run(self) -> int:
-        tools = json.dumps([{"type": "function", "function": tool} for tool in self.job["tools"]])
-        ending = f'], "tools": {tools}}}'.encode()
+        tools = dumps([{"type": "function", "function": tool} for tool in self.job["tools"]])
+        ending = b'], "tools": %b}' % tools
         self.remember({"role": "system", "content": self.job["system"]})
         self.remember({"role": "user", "content": self.job["prompt"]})
         idle_turns = 0
@@ -102,7 +103,7 @@ class Agent:
         return EXIT_OUT_OF_ACTIONS if self.actions_refused else EXIT_GAVE_UP
 
     def remember(self, message: Json) -> None:
-        self.history += b"," * bool(self.history) + json.dumps(message).encode()
+        self.history += b"," * bool(self.history) + dumps(message)
 
     def perform(self, name: str, raw_arguments: str) -> str:
         try:
@@ -111,7 +112,7 @@ class Agent:
                 return self.submit(arguments)
             if name not in ("bash", "view_image"):
                 post = self.bridged[name].post if name in self.bridged else self.post
-                result = post(f"/tools/{name}", json.dumps(arguments).encode())
+                result = post(f"/tools/{name}", dumps(arguments))
                 self.images += result["images"]
                 text = str(result["text"])
                 # A task tool that refuses its arguments says only that.
@@ -136,7 +137,7 @@ class Agent:
         if name not in self.schemas:
             raise ValueError(f"there is no tool {name[:100]!r}. Use {', '.join(self.schemas)}")
         try:
-            arguments = json.loads(raw_arguments or "{}")
+            arguments = loads(raw_arguments or "{}")
         except ValueError as error:
             raise ValueError(f"the arguments are not valid JSON ({error}). Call again") from None
         if not isinstance(arguments, dict):
@@ -156,7 +157,7 @@ class Agent:
             if not seconds > 0:
                 raise ValueError("timeout must be a positive number of seconds")
             limit = min(limit, seconds)
-        return run_command(command, limit, self.job["tool_output_chars"])
+        return self.shell.run(command, limit, self.job["tool_output_chars"])
 
     def submit(self, arguments: Json) -> str:
         if self.job["answer_kind"] == "none":
@@ -180,6 +181,6 @@ class Agent:
 
 
 def main(job_path: str) -> None:
-    with open(job_path) as file:
-        job = json.load(file)
+    with open(job_path, "rb") as file:
+        job = loads(file.read())
     sys.exit(Agent(job).run())

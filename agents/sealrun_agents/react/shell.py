@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import _thread
 import codecs
-import itertools
 import os
 import select
-import signal
 import time
-from contextlib import suppress
-from functools import cache
+
+from sealrun_agents.light import signal, suppress
 
 MARK = "SEALRUN_COMMAND"
 # The kernel then picks a command, not the agent, when memory runs out.
@@ -19,7 +17,6 @@ MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument over 128 KiB.
 QUICK_SECONDS = 0.01  # A command that ends so soon wakes the agent once, and not for each write.
 
 _EXIT = (signal.SIGCHLD,)
-_numbers = itertools.count()
 _environment = {b"SHELL": b"/bin/bash", **os.environb}  # Else every bash looks its user up.
 
 
@@ -46,16 +43,43 @@ class HeadAndTail:
         return self.head + gap + self.tail
 
 
-def run_command(command: str, timeout: float, output_chars: int) -> str:
-    """Runs a command and says what happened, with the output so far in every case."""
-    mark = str(next(_numbers))
-    if len(command.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
-        with open(f"/tmp/.command-{mark}", "w", encoding="utf-8", errors="replace") as script:
-            script.write(command)
-        command = f". {script.name}"
-    kills_before = _oom_kills()
-    output = HeadAndTail(output_chars)
-    _hold_exit_signals()
+class Shell:
+    def __init__(self) -> None:
+        self._commands = 0
+        self._memory_counters = _memory_counters()
+        signal.pthread_sigmask(signal.SIG_BLOCK, _EXIT)  # Only then can it be waited for.
+
+    def run(self, command: str, timeout: float, output_chars: int) -> str:
+        """Runs a command and says what happened, with the output so far in every case."""
+        mark, self._commands = str(self._commands), self._commands + 1
+        if len(command.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
+            with open(f"/tmp/.command-{mark}", "w", encoding="utf-8", errors="replace") as script:
+                script.write(command)
+            command = f". {script.name}"
+        kills_before = self._oom_kills()
+        output = HeadAndTail(output_chars)
+        shell, reader = _start(command, mark)
+        exit_code = _follow(shell, reader, output, time.monotonic() + timeout)
+        if exit_code is None:
+            _kill_tree(shell, mark)
+            os.waitpid(shell, 0)
+            status = f"timed out after {timeout:g} s; the command and its children were killed"
+        else:
+            status = f"exit code {exit_code if exit_code >= 0 else 128 - exit_code}"
+        _drain(reader, output)
+        if self._oom_kills() > kills_before:
+            status += "; out of memory: a process passed the memory limit and was killed"
+        return f"[{status}]\n{output.text()}"
+
+    def _oom_kills(self) -> int:
+        if self._memory_counters is None:
+            return 0
+        after = os.pread(self._memory_counters, 4096, 0).partition(b"oom_kill ")[2]
+        return int(after.partition(b"\n")[0] or 0)
+
+
+def _start(command: str, mark: str) -> tuple[int, int]:
+    """The shell's process id, and the pipe of its output."""
     reader, writer = os.pipe()
     try:
         shell = os.posix_spawn(
@@ -72,17 +96,7 @@ def run_command(command: str, timeout: float, output_chars: int) -> str:
         raise
     finally:
         os.close(writer)
-    exit_code = _follow(shell, reader, output, time.monotonic() + timeout)
-    if exit_code is None:
-        _kill_tree(shell, mark)
-        os.waitpid(shell, 0)
-        status = f"timed out after {timeout:g} s; the command and its children were killed"
-    else:
-        status = f"exit code {exit_code if exit_code >= 0 else 128 - exit_code}"
-    _drain(reader, output)
-    if _oom_kills() > kills_before:
-        status += "; out of memory: a process passed the memory limit and was killed"
-    return f"[{status}]\n{output.text()}"
+    return shell, reader
 
 
 def _follow(shell: int, reader: int, output: HeadAndTail, deadline: float) -> int | None:
@@ -98,12 +112,6 @@ def _follow(shell: int, reader: int, output: HeadAndTail, deadline: float) -> in
             output.add(data := os.read(reader, 1 << 16))
             pipe_open = bool(data)
     return os.waitstatus_to_exitcode(ended[1])
-
-
-@cache
-def _hold_exit_signals() -> None:
-    """Only one that is blocked can be waited for."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, _EXIT)
 
 
 def _drain(reader: int, output: HeadAndTail) -> None:
@@ -159,14 +167,6 @@ def _signal_all(pids: set[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _oom_kills() -> int:
-    if (counters := _memory_counters()) is None:
-        return 0
-    lines = os.pread(counters, 4096, 0).splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith(b"oom_kill "))
-
-
-@cache
 def _memory_counters() -> int | None:
     for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
         with suppress(OSError):

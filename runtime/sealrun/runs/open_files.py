@@ -9,8 +9,9 @@ from sealrun.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# Its sandbox, a browser's or a grader's, the engine, the provider, the record and its lock.
-FOR_A_TRIAL = 11
+# Its sandbox, a browser's or a grader's, the engine, the agent's connection, the provider, the
+# record and its lock.
+FOR_A_TRIAL = 12
 SPARE = 12
 WANTED = (1 << 16, 10_240)  # macOS refuses more than the second.
 

@@ -11,9 +11,9 @@ import os
 import stat
 import struct
 import time
-from contextlib import suppress
 
 from sealrun.sandbox.guest import witness
+from sealrun_agents.light import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

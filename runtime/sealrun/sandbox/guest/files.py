@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import stat
-from contextlib import suppress
 
 from sealrun.sandbox.guest import frames
+from sealrun_agents.light import dumps, suppress
 
 
 def survey(root: str) -> list[int]:
@@ -84,4 +83,4 @@ def send_files(root: str, bytes_left: int, first: str | None = None, unlock: boo
                     frames.send(frames.FILE_DATA, data)
         except OSError as error:
             skipped.append(f"{name[:200]!r}: {error.strerror}")
-    frames.send(frames.DONE, json.dumps(skipped[:50]).encode())
+    frames.send(frames.DONE, dumps(skipped[:50]))

@@ -28,7 +28,8 @@ PORTS = 19  # Guest: those on which it listens. Host: those of a member.
 DIAL = 20  # Either side: a connection to a peer's TARGET port, or from that peer to this port.
 SHUT = 21  # Either side: it has no more to send to that peer.
 REPEAT = 22  # Guest: as DATA, in the form of repeats.py.
-LAST_KIND = REPEAT
+HAND = 23  # Host: it can take one connection's socket. Guest: here is that of this channel.
+LAST_KIND = HAND
 
 TARGET = struct.Struct(">BH")  # member, port
 TO_PEER, FROM_PEER = 1 << 30, 1 << 31  # The first channel of each sort of connection.

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import _socket as socket
-import json
 import struct
-from contextlib import suppress
 
 from sealrun.sandbox.guest import addresses, frames, relay
+from sealrun_agents.light import dumps, loads, suppress
 
 MAX_LISTENERS = 200  # With the connections, they must stay below what select() can watch.
 
@@ -31,7 +30,7 @@ class PeerRelay(relay.Relay):
         with suppress(OSError):
             if (ports := addresses.open_ports(self.own)) != self.ports:
                 self.ports = ports
-                frames.send(frames.PORTS, json.dumps(ports).encode())
+                frames.send(frames.PORTS, dumps(ports))
 
     def watched(self) -> tuple[dict[int, int], dict[int, int]]:
         to_read, to_write = super().watched()
@@ -39,7 +38,7 @@ class PeerRelay(relay.Relay):
 
     def from_host(self, kind: int, channel: int, payload: bytes) -> None:
         if kind == frames.PORTS:
-            self.mirror(*json.loads(payload))
+            self.mirror(*loads(payload))
         elif kind == frames.DIAL:
             self.dial(channel, *frames.TARGET.unpack(payload))
         elif kind == frames.SHUT and channel in self.connections:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import select
-import signal
 import sys
-from contextlib import suppress
 
 from sealrun.sandbox.guest import frames, witness
+from sealrun_agents.light import dumps, signal, suppress
 
 TYPE_CHECKING = False  # Importing typing would be paid for on every task.
 if TYPE_CHECKING:
@@ -162,4 +160,4 @@ class Child:
             frames.send(frames.HARMED, channel=frames.BY_MEMORY)
         met_limit = own_kills > self.earlier_own_kills
         ending = [None if self.was_stopped else exit_code, met_limit]
-        frames.send(frames.EXIT, json.dumps(ending).encode(), self.number)
+        frames.send(frames.EXIT, dumps(ending), self.number)

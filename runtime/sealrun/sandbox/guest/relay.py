@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import _socket as socket  # Its wrapper is a tenth of the start-up.
 import errno
-from contextlib import suppress
+import struct
 
 from sealrun.sandbox.guest import frames, repeats
+from sealrun_agents.light import suppress
+
+MODEL_CALL = b"POST /v1"
 
 
 def listen(address: str = "127.0.0.1") -> list[socket.socket]:
@@ -37,6 +40,8 @@ class Relay:
         self.repeats = repeats.Repeats()
         self.closing: set[int] = set()
         self.last_channel = 0
+        self.unheard: set[int] = set()  # Nothing has been read of these yet.
+        self.may_hand_over = False
 
     def watched(self) -> tuple[dict[int, int], dict[int, int]]:
         """The channels to read and those to write, by descriptor."""
@@ -77,6 +82,7 @@ class Relay:
             return
         self.last_channel += 1
         self.add(self.last_channel, peer)
+        self.unheard.add(self.last_channel)
         frames.send(frames.OPEN, channel=self.last_channel)
 
     def add(self, channel: int, peer: socket.socket) -> None:
@@ -87,7 +93,7 @@ class Relay:
         self.sent[channel] = self.passed_on[channel] = 0
 
     def read(self, channel: int) -> None:
-        if channel not in self.connections:
+        if channel not in self.connections or (channel in self.unheard and self.hand_over(channel)):
             return
         data = b""
         with suppress(OSError):
@@ -98,9 +104,26 @@ class Relay:
         else:
             self.close(channel)
 
+    def hand_over(self, channel: int) -> bool:
+        """Gives the host the socket itself, if it carries model calls. They then wake no relay."""
+        self.unheard.remove(channel)
+        peer = self.connections[channel]
+        with suppress(OSError):
+            if self.may_hand_over and peer.recv(len(MODEL_CALL), socket.MSG_PEEK) == MODEL_CALL:
+                attached = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", peer.fileno()))
+                stream = socket.socket(fileno=1)
+                try:
+                    stream.sendmsg([frames.encode(frames.HAND, channel=channel)], [attached])
+                finally:
+                    stream.detach()
+                self.may_hand_over = False
+                self.forget(channel)
+        return channel not in self.connections
+
     def encode(self, data: bytes, channel: int) -> bytes:
         """A wrong guess at where a body begins only saves less."""
-        start = data.find(b"\r\n\r\n") + 4 if data.startswith(b"POST ") else 0
+        blank = data.find(b"\r\n\r\n") if data.startswith(b"POST ") else -1
+        start = blank + 4 if blank > 0 else 0
         if not start and channel not in self.places:
             return frames.encode(frames.DATA, data, channel)
         at = 0 if start else self.places[channel]
@@ -127,8 +150,12 @@ class Relay:
             self.close(channel)
 
     def close(self, channel: int) -> None:
+        self.forget(channel)
+        frames.send(frames.CLOSE, channel=channel)
+
+    def forget(self, channel: int) -> None:
         self.connections.pop(channel).close()
         del self.unsent[channel], self.sent[channel], self.passed_on[channel]
         self.closing.discard(channel)
+        self.unheard.discard(channel)
         self.places.pop(channel, None)
-        frames.send(frames.CLOSE, channel=channel)

@@ -8,15 +8,13 @@ process and the engine removes the container.
 from __future__ import annotations
 
 import gc
-import json
 import os
 import select
-import signal
 import sys
 import time
-from contextlib import suppress
 
 from sealrun.sandbox.guest import disk, files, frames, peering, programs, relay, witness
+from sealrun_agents.light import dumps, loads, signal, suppress
 
 HEARTBEAT_TIMEOUT = 60.0
 LOOK_INTERVAL = 0.25
@@ -41,7 +39,7 @@ class Supervisor:
         self.quota: disk.Quota | None = None
 
     def run(self) -> None:
-        frames.send(frames.READY, json.dumps(files.survey("/workspace")).encode())
+        frames.send(frames.READY, dumps(files.survey("/workspace")))
         while time.monotonic() < self.give_up_at:
             self.step()
         os._exit(3)
@@ -129,7 +127,7 @@ class Supervisor:
                 self.give_up_at = time.monotonic() + HEARTBEAT_TIMEOUT
                 frames.send(frames.HEARTBEAT)
             elif kind == frames.LOAD:
-                frames.send(frames.LOAD, json.dumps(witness.processor_use()).encode())
+                frames.send(frames.LOAD, dumps(witness.processor_use()))
             elif kind == frames.DISK:
                 self.quota = self.quota or disk.Quota()
                 self.count_disk()
@@ -140,13 +138,15 @@ class Supervisor:
             elif kind == frames.FILE_DATA:
                 self.inbox.append(payload)
             elif kind == frames.START:
-                self.start(programs.Child(channel, json.loads(payload)))
+                self.start(programs.Child(channel, loads(payload)))
             elif kind == frames.STOP:
                 self.stop(channel)
             elif kind == frames.FETCH:
-                files.send_files(*json.loads(payload))
+                files.send_files(*loads(payload))
+            elif kind == frames.HAND:
+                self.relay.may_hand_over = True
             elif kind == frames.JOIN:
-                self.join(*json.loads(payload))
+                self.join(*loads(payload))
             elif self.peers and (kind == frames.PORTS or channel >= frames.TO_PEER):
                 self.peers.from_host(kind, channel, payload)
             else:
@@ -158,7 +158,7 @@ class Supervisor:
             self.peers = peering.PeerRelay(own, count, hosts)
         except OSError as error:
             problems.append(str(error))
-        frames.send(frames.DONE, json.dumps(problems).encode())
+        frames.send(frames.DONE, dumps(problems))
 
     def start(self, child: programs.Child) -> None:
         made, self.inbox.made = self.inbox.made, []

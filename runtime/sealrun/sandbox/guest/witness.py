@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-import signal
 import struct
-from contextlib import suppress
+
+from sealrun_agents.light import signal, suppress
 
 LIBC = ctypes.CDLL(None)
 STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)

@@ -27,7 +27,7 @@ from sealrun.sandbox.images.recipes import Image
 from sealrun.sandbox.inputs import pack_inputs
 from sealrun.sandbox.ray.backend import Node, RayBackend
 from sealrun.sandbox.ray.tunnel import CHUNK_BYTES, Relay
-from sealrun.sandbox.session.stream import SandboxError
+from sealrun.sandbox.session.stream import SandboxError, Stream
 
 log = logging.getLogger(__name__)
 
@@ -172,10 +172,10 @@ class _Remote:
         inputs = node.upload(partial(pack_inputs, spec.inputs)) if spec.inputs else None
         first = copy_of._number if copy_of else None
         self._number: int = node.ask("start", spec, inputs, first, membership)
-        self.socket = node.tunnel.connect(self._number)
+        self._socket = node.tunnel.connect(self._number)
 
-    def last_words(self) -> str:
-        return str(self._node.ask("last_words", self._number))
+    def stream(self) -> Stream:
+        return Stream(self._socket, lambda: str(self._node.ask("last_words", self._number)))
 
     def changes(self) -> dict[str, Change]:
         return dict(self._node.ask("changes", self._number))

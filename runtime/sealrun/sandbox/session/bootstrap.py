@@ -10,6 +10,7 @@ from importlib.util import MAGIC_NUMBER, source_hash
 from pathlib import Path
 
 from sealrun.sandbox.guest import frames
+from sealrun_agents import light
 
 # Each after those it imports.
 _PARTS = (
@@ -27,7 +28,8 @@ def read(n,b=b''):
  while len(b)<n:b+=os.read(0,n-len(b))or sys.exit(3)
  return b
 magic,compiled,sources=marshal.loads(read(int(read(10))))
-*parts,main=marshal.loads(compiled)if magic==own.MAGIC_NUMBER else sources
+light,*parts,main=marshal.loads(compiled)if magic==own.MAGIC_NUMBER else sources
+module=sys.modules['{light.__name__}']=type(sys)('');exec(light,vars(module))
 package=sys.modules['sealrun']=sys.modules['sealrun.sandbox.guest']=type(sys)('')
 for name,part in zip({_PARTS},parts):
  module=vars(package)[name]=type(sys)(name);exec(part,vars(module))
@@ -43,7 +45,8 @@ def supervisor() -> bytes:
 @cache
 def _supervisor_source() -> bytes:
     here, names = Path(frames.__file__).parent, (*_PARTS, "supervisor")
-    return _for_bootstrap([(here / f"{name}.py").read_text("utf-8") for name in names])
+    paths = [Path(light.__file__), *(here / f"{name}.py" for name in names)]
+    return _for_bootstrap([path.read_text("utf-8") for path in paths])
 
 
 def _for_bootstrap(sources: list[str]) -> bytes:

@@ -2,6 +2,7 @@
 
 import io
 import queue
+import select
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -23,19 +24,42 @@ class Connection(io.RawIOBase):
     def __init__(self, stream: Stream, channel: int) -> None:
         self._stream = stream
         self._channel = channel
-        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._chunks: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None: see _own.
         self._current = memoryview(b"")
         self._ended = False
         self._changed = threading.Condition()
         self._unread_there = 0
         self._is_gone = False
         self._peers: set[socket.socket] = set()
+        self._own: socket.socket | None = None  # Once it is handed over.
         self.delivered = 0
         self.consumed = 0
 
     @property
     def is_gone(self) -> bool:
-        return self._is_gone
+        with self._changed:
+            if self._own and not self._is_gone:
+                (watch := select.poll()).register(self._own, select.POLLRDHUP)
+                return bool(watch.poll(0))
+            return self._is_gone
+
+    def take_over(self, own: socket.socket) -> bool:
+        """From here on, it is served by its own socket. False if that comes too late."""
+        with self._changed:
+            if self._is_gone or self._own or self.delivered:
+                return False
+            self._own = own
+            self._peers.add(own)
+        self._chunks.put(None)
+        return True
+
+    def let_go(self) -> bool:
+        """Once it has been served. True if it had a socket of its own."""
+        with self._changed:
+            self._is_gone = True
+            if self._own:
+                self._own.close()
+            return bool(self._own)
 
     def deliver(self, data: bytes) -> None:
         self.delivered += len(data)
@@ -72,25 +96,34 @@ class Connection(io.RawIOBase):
         self._fill()
         head = bytes(self._current)
         while b"\r\n\r\n" not in head and len(head) < MAX_HEAD_BYTES and not self._ended:
-            head += (more := self._chunks.get())
+            head += (more := self._next_chunk())
             self._ended = not more
         self._current = memoryview(head)
         return head
 
     def readinto(self, buffer: Any) -> int:
+        if self._own and not self._current:
+            try:
+                return self._own.recv_into(buffer)
+            except OSError:
+                return 0
         self._fill()
         count = min(len(buffer), len(self._current))
         buffer[:count] = self._current[:count]
         self._current = self._current[count:] or memoryview(b"")  # An empty view holds its bytes.
         steps = (self.consumed + count) // frames.STEP - self.consumed // frames.STEP
         self.consumed += count
-        if steps:
+        if steps and not self._own:
             with suppress(BrokenPipeError):
                 self._stream.send(frames.encode(frames.READ, channel=self._channel) * steps)
         return count
 
     def write(self, data: Any) -> int:
         whole = memoryview(data)
+        if self._own:
+            with suppress(OSError):  # The next read tells of it, as on the stream.
+                self._own.sendall(whole)
+            return len(whole)
         for start in range(0, len(whole), frames.MAX_PAYLOAD):
             piece = bytes(whole[start : start + frames.MAX_PAYLOAD])
             with self._changed:
@@ -133,8 +166,16 @@ class Connection(io.RawIOBase):
 
     def _fill(self) -> None:
         if not self._current and not self._ended:
-            self._current = memoryview(self._chunks.get())
+            self._current = memoryview(self._next_chunk())
             self._ended = not self._current
+
+    def _next_chunk(self) -> bytes:
+        if not self._own and (chunk := self._chunks.get()) is not None:
+            return chunk
+        assert self._own
+        with suppress(OSError):
+            return self._own.recv(MAX_HEAD_BYTES)
+        return b""
 
 
 Serve = Callable[[Connection], None]
@@ -156,6 +197,11 @@ class Switchboard:
                 return
             self._connections[channel] = Connection(self._stream, channel)
             threading.Thread(target=self._run, args=(channel,), daemon=True).start()
+        elif kind == frames.HAND:
+            own = self._stream.take_socket()
+            if not (connection and connection.take_over(own)):
+                own.close()
+                self._stream.invite_a_socket()
         elif connection and kind == frames.CLOSE:
             connection.hang_up()
         elif connection and kind == frames.READ:
@@ -176,6 +222,7 @@ class Switchboard:
             with suppress(BrokenPipeError):
                 self._serve(self._connections[channel])
         finally:
-            del self._connections[channel]
             with suppress(BrokenPipeError):
+                if self._connections.pop(channel).let_go():
+                    self._stream.invite_a_socket()
                 self._stream.send(frames.encode(frames.CLOSE, channel=channel))

@@ -91,6 +91,7 @@ class Session:
             pass
         if frame[0] != frames.READY:
             raise SandboxError("the container did not begin with a greeting")
+        self._stream.invite_a_socket()
         return parse(_SURVEY, frame[2])
 
     def run(
@@ -270,7 +271,7 @@ class Session:
             kind == frames.PORTS or (kind in _TO_PEERS and channel >= frames.TO_PEER)
         ):
             self._to_peers(kind, channel, payload)
-        elif kind in (frames.OPEN, frames.DATA, frames.CLOSE, frames.READ):
+        elif kind in (frames.OPEN, frames.DATA, frames.CLOSE, frames.READ, frames.HAND):
             self._switchboard.handle(kind, channel, payload)
         else:
             raise SandboxError(f"the container sent a frame of kind {kind} out of turn")

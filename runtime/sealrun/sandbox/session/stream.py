@@ -10,6 +10,7 @@ from contextlib import suppress
 from sealrun.sandbox.guest import frames
 
 MAX_UNSENT_BYTES = 8 << 20
+PIECE_BYTES = 1 << 16  # More would fragment the heap of a large run.
 NOT_READY = (BlockingIOError, TimeoutError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -78,7 +79,7 @@ class Stream:
             for descriptor, _ in self._watch.poll(max(0, timeout) * 1000):
                 if descriptor != self._descriptor:
                     self._wake_reader.recv(1 << 12)
-            data = self._socket.recv(1 << 16)  # More would fragment the heap of a large run.
+            data = self._receive()
         except NOT_READY:
             return []
         except OSError:
@@ -106,6 +107,16 @@ class Stream:
     def unwrap(self, data: bytes) -> bytes:
         """The supervisor's bytes, where a back end wraps them in a format of its own."""
         return data
+
+    def invite_a_socket(self) -> None:
+        """Where one can be passed, lets the supervisor hand over that of a connection."""
+
+    def take_socket(self) -> socket.socket:
+        """The one that came with a HAND frame."""
+        raise SandboxError("the container handed over no connection, or `ulimit -n` is too low")
+
+    def _receive(self) -> bytes:
+        return self._socket.recv(PIECE_BYTES)
 
     def _flush(self) -> bool:
         """Writes what the socket takes. True when more is waiting."""

@@ -25,6 +25,7 @@ from sealrun.sandbox.bubblewrap.running.launcher import (
 )
 from sealrun.sandbox.bubblewrap.running.overlay import Overlay
 from sealrun.sandbox.bubblewrap.running.seccomp import OWNERS
+from sealrun.sandbox.bubblewrap.running.stream import LocalStream
 from sealrun.sandbox.bubblewrap.store import layers
 from sealrun.sandbox.bubblewrap.store.folder import Store
 from sealrun.sandbox.folders import scratch_folder, sweep_scratch
@@ -50,6 +51,9 @@ class Running:
         self.errors = self.held.enter_context(memory_file())
         self.pid = 0
         self.overlay: Overlay | None = None
+
+    def stream(self) -> LocalStream:
+        return LocalStream(self.socket, self.last_words)
 
     def last_words(self) -> str:
         return os.pread(self.errors.fileno(), 1 << 16, 0)[-1000:].decode(errors="replace").strip()

@@ -1,6 +1,5 @@
 """The sandbox contract, for a machine that runs bubblewrap: this one, or a Ray node."""
 
-import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Generic, Protocol, TypeVar
@@ -15,10 +14,9 @@ from sealrun.sandbox.session.stream import SandboxError, Stream
 
 
 class Started(Protocol):
-    socket: socket.socket
     membership: Membership
 
-    def last_words(self) -> str: ...
+    def stream(self) -> Stream: ...
 
     def changes(self) -> dict[str, Change]: ...
 
@@ -75,7 +73,7 @@ class BubblewrapSandbox(Sandbox, Generic[S]):
         expected = survey_inputs(self.spec.inputs)
         with (
             closing(self._machine.start(self.spec, copy_of, membership)) as started,
-            closing(Stream(started.socket, started.last_words)) as stream,
+            closing(started.stream()) as stream,
         ):
             session = Session(stream, clock, stop, self.spec.resources.cpus)
             self._started[session] = started
