@@ -81,6 +81,8 @@ def _recall(work: object, items: Sequence[Any], context: tuple[object, ...]) -> 
     if not last or last[0] != context:
         return 0, None
     _, before, made = last
+    if not any(map(is_not, before, items)):
+        return min(len(before), len(items)), made
     suspects = compress(count(), map(is_not, before, items))
     changed = (at for at in suspects if not is_same(before[at], items[at]))
     return next(changed, min(len(before), len(items))), made

@@ -15,6 +15,7 @@ from sealrun.core.errors import UserError
 from sealrun.core.scores import Verdict
 from sealrun.core.statuses import AWAITING_SCORE, Cause, Status
 from sealrun.core.usage import NO_USAGE, Usage
+from sealrun.store.bill import Bill
 from sealrun.store.events import EVENTS_FILE
 from sealrun.store.files import read_bytes, read_lines, write_json
 from sealrun.store.record import judge_bill, read_bill
@@ -89,8 +90,7 @@ class Result(Header):
         return stored | {"cause": next((c for c, said in _TOLD.items() if said in reason), None)}
 
 
-def unscored_result(header: Header, folder: Path, status: Status, **fields: Any) -> Result:
-    bill = read_bill(folder)
+def unscored_result(header: Header, bill: Bill, status: Status, **fields: Any) -> Result:
     return Result(
         **{name: getattr(header, name) for name in Header.model_fields},
         status=status,
@@ -149,7 +149,9 @@ class Attempt:
 
     @cached_property
     def _cut_short(self) -> Result:
-        return unscored_result(self.header, self.folder, Status.STOPPED, reason="did not finish")
+        return unscored_result(
+            self.header, read_bill(self.folder), Status.STOPPED, reason="did not finish"
+        )
 
     def save(self, result: Result) -> None:
         write_json(self.folder / RESULT_FILE, result.model_dump())

@@ -20,13 +20,14 @@ from sealrun.core.aliases import Json
 from sealrun.core.series import Fold, Memory, Series, folded, is_same
 from sealrun.core.text import digest
 from sealrun.core.usage import Usage, total_usage
+from sealrun.store.bill import JUDGE as JUDGE
+from sealrun.store.bill import Bill, Tally
 from sealrun.store.call_lines import ENDINGS, read_call_lines
 from sealrun.store.files import LineFile
 from sealrun.store.forks import PLAYED
 from sealrun.store.tokens import Differences, Tokens, read_tokens
 
 CALLS_FILE = "calls.jsonl"
-JUDGE = "judge"  # The role of its calls, and the name of their folder.
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 
 
@@ -125,6 +126,7 @@ class CallWriter:
         self._fields: list[dict[str, str]] = []
         self._call_with_prefix: dict[str, int] = {}
         self._differences = Differences()
+        self._tally = Tally()
         self._file: LineFile | None = None
         self._closed = False
 
@@ -159,6 +161,11 @@ class CallWriter:
                 fields["tokens"] = self._differences.stored(call, tokens)
             self._append({"kind": kind, "call": call, **fields}, durable=kind == "reply")
 
+    def bill(self) -> Bill:
+        """As `read_bill`, with nothing to read."""
+        with self._lock:
+            return self._tally.bill()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -169,6 +176,7 @@ class CallWriter:
         if not self._closed:
             self._file = self._file or LineFile(self._path)
             self._file.append(quick_json.dumps(line, in_ascii=True), durable=durable)
+            self._tally.add(line)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -231,41 +239,11 @@ def _begun(line: Json, base: Call | None) -> Call:
     return Call(line["call"], line["role"], line["key"], kept | line["set"], last)
 
 
-@dataclass
-class Bill:
-    used: Usage  # The agent's replies, whether paid for now or reused.
-    task_models: Usage  # The same for the task's own models.
-    judge: Usage  # The same for a judge, or a verifier.
-    paid: Usage  # What the provider charged for in this attempt, failed tries included.
-    unanswered_calls: int  # Cut, or in flight at the end. The provider may have charged more.
-    called_a_tool: bool | None  # None unless the agent's model was offered tools, and replied.
-
-
 def read_bill(folder: Path) -> Bill:
-    used: list[Usage] = []
-    task_models: list[Usage] = []
-    judge: list[Usage] = []
-    by_role = {"agent": used, JUDGE: judge}
-    paid: list[Usage] = []
-    roles: dict[int, str] = {}
-    unanswered = 0
-    had_tools = called_a_tool = False
+    tally = Tally()
     for line in read_call_lines(folder / CALLS_FILE, salvage=True):
-        if line["kind"] == "request":
-            roles[line["call"]] = line["role"]
-            had_tools |= line["role"] == "agent" and bool(line["set"].get("tools"))
-        elif not (line.get("reused") or line.get("unanswered")):
-            unanswered += 1 if line["kind"] == "sent" else -1
-        if line.get("usage"):
-            usage = Usage.model_validate(line["usage"])
-            if not line.get("reused"):
-                paid.append(usage)
-            if line["kind"] in ENDINGS:
-                by_role.get(roles.get(line["call"], ""), task_models).append(usage)
-            if line["kind"] == "reply":
-                called_a_tool |= bool(line["response"]["choices"][0]["message"].get("tool_calls"))
-    totals = total_usage(used), total_usage(task_models), total_usage(judge), total_usage(paid)
-    return Bill(*totals, max(unanswered, 0), called_a_tool if had_tools and used else None)
+        tally.add(line)
+    return tally.bill()
 
 
 def judge_sittings(folder: Path) -> list[Path]:

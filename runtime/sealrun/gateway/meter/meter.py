@@ -24,6 +24,7 @@ from sealrun.gateway.meter.roles import Role
 from sealrun.gateway.meter.sending import Sender
 from sealrun.gateway.provider.lessons import TrialLessons
 from sealrun.gateway.provider.provider import Provider
+from sealrun.store.bill import Bill
 from sealrun.store.events import EventLog
 from sealrun.store.forks import PLAYED
 from sealrun.store.record import CallWriter, RecordedReplies, Request
@@ -103,6 +104,9 @@ class Meter:
     def reasoning(self) -> dict[str, str] | None:
         """The effort and thinking that most of the agent's prompt tokens were sent with."""
         return dict(self._reasoning.most_common(1)[0][0]) if self._reasoning else None
+
+    def bill(self) -> Bill:
+        return self._writer.bill()
 
     def role(self, name: str, limits: Limits = _UNLIMITED) -> Role:
         """The first use of a name sets its limits. Reaching them is no fault of the agent's."""

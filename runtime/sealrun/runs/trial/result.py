@@ -33,7 +33,7 @@ def result_of(
     window = {"window": window_in_words(loaded.harness, context.model)}
     return unscored_result(
         attempt.header,
-        attempt.folder,
+        meter.bill(),
         AWAITING_SCORE if awaits_score else ending.status,
         reason="not scored yet" if awaits_score else printable(ending.reason, 2000),
         cause=Cause.NOT_SCORED_YET if awaits_score else ending.cause,
