@@ -80,3 +80,14 @@ def test_a_large_pool_slows_thread_switches_only_while_it_is_open():
     pool.close(10)
     assert (seen[0], seen[-1]) == pytest.approx((usual, 0.05), rel=0.01)
     assert sys.getswitchinterval() == pytest.approx(usual, rel=0.01)
+
+
+def test_pools_that_overlap_leave_the_usual_interval_in_any_order():
+    usual, pools = sys.getswitchinterval(), [Pool(100, None), Pool(100, None)]
+    for pool in pools * 100:
+        pool.call(int).result()
+    seen = []
+    for pool in pools:
+        seen.append(sys.getswitchinterval())
+        pool.close(10)
+    assert [*seen, sys.getswitchinterval()] == pytest.approx([0.04, 0.02, usual], rel=0.01)

@@ -1,6 +1,7 @@
 """Does jobs, so many at a time. Which jobs, and what a failure means, is up to its clients."""
 
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
@@ -12,9 +13,30 @@ from sealrun.runs.execute import Run
 from sealrun.runs.plan import Job
 from sealrun.store.attempt import Attempt
 
-# A thread that waits for the interpreter wakes once in each switch interval, only to ask again.
-# Hundreds of them would spend a tenth of the runner's time on that.
 SWITCH_SECONDS_PER_JOB, LONGEST_SWITCH_SECONDS = 0.0002, 0.05
+
+
+class _Switching:
+    """A thread that waits for the interpreter wakes in each switch interval, only to ask again.
+
+    So the interval follows the number of workers, in all the pools of the process.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._workers = 0
+        self._usual = 0.0
+
+    def count(self, more: int) -> None:
+        with self._lock:
+            if not self._workers:
+                self._usual = sys.getswitchinterval()
+            self._workers += more
+            wanted = min(self._workers * SWITCH_SECONDS_PER_JOB, LONGEST_SWITCH_SECONDS)
+            sys.setswitchinterval(max(wanted, self._usual))
+
+
+_switching = _Switching()
 
 
 class Pool:
@@ -25,7 +47,6 @@ class Pool:
         self._began = began
         self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._workers: list[Future[None]] = []
-        self._usual_interval = sys.getswitchinterval()
 
     def submit(self, run: Run, job: Job) -> Future[Attempt]:
         """Jobs begin in this order. One that has not begun can be cancelled."""
@@ -34,8 +55,7 @@ class Pool:
     def call(self, work: Callable[[], Value]) -> Future[Value]:
         if len(self._workers) < self.size:
             self._workers.append(in_background(self._work))
-            interval = min(len(self._workers) * SWITCH_SECONDS_PER_JOB, LONGEST_SWITCH_SECONDS)
-            sys.setswitchinterval(max(interval, sys.getswitchinterval()))
+            _switching.count(1)
         future: Future[Value] = Future()
         self._waiting.put((work, future))
         return future
@@ -45,7 +65,8 @@ class Pool:
         for _ in self._workers:
             self._waiting.put(None)
         wait(self._workers, patience)
-        sys.setswitchinterval(self._usual_interval)
+        _switching.count(-len(self._workers))
+        self._workers = []
 
     def _work(self) -> None:
         for work, future in iter(self._waiting.get, None):
