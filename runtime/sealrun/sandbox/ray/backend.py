@@ -40,9 +40,9 @@ class Node(ABC):
     def receive(self, spec: Spec, was_lost: Callable[[], bool]) -> Sandbox:
         """Copies what the node lacks, and gives the sandbox there."""
 
-    def is_lost(self) -> bool:
+    def is_lost(self, patience: float = NODE_PATIENCE) -> bool:
         try:
-            ray.get(self.tunnel.relay.close.remote(-1), timeout=NODE_PATIENCE)
+            ray.get(self.tunnel.relay.close.remote(-1), timeout=patience)
         except RayError:
             return True
         return False

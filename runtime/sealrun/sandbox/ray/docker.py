@@ -25,6 +25,8 @@ from sealrun.sandbox.ray.backend import Node, RayBackend
 from sealrun.sandbox.ray.tunnel import CHUNK_BYTES, Relay, Tunnel
 from sealrun.sandbox.session.stream import SandboxError
 
+CLOSING_PATIENCE = 10.0  # The containers of a slower node still end once their streams close.
+
 
 class EngineRelay(Relay):
     _url = ""
@@ -99,7 +101,7 @@ class _DockerNode(Node):
         return _NodeSandbox(self._engine, placed, self.tunnel, was_lost)
 
     def close(self) -> None:
-        if self._engine and not self.is_lost():
+        if self._engine and not self.is_lost(CLOSING_PATIENCE):
             reaper.remove_own(self._engine)
         super().close()
 

@@ -58,7 +58,7 @@ def survey(began: float, artifacts: list[str], take_back: list[str]) -> dict[str
         _remove(path)
     left = [c for c in _commands() if c[-1] != IDLE[-1] and c[-2:] != IDLE[-1].split()]
     return {
-        "processes": [command[0][:100] for command in left[:20]],
+        "processes": [command[0][:100] or "(just starting)" for command in left[:20]],
         "planted": [path[:200] for path in _planted(began)][:20],
         "files": [path for path in artifacts if os.path.isfile(path)],
         "folders": [path for path in artifacts if os.path.isdir(path)],
