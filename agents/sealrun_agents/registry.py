@@ -48,7 +48,7 @@ def find_harness(name: str, options: Json) -> Harness:
 
 def check_options(kind: type, name: str, options: Json) -> None:
     """A harness's settings are the arguments of its class."""
-    known = signature(kind).parameters
+    known = signature(kind).parameters if options else {}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values())
     if not takes_any and (unknown := [key for key in options if key not in known]):
         advice = f"Choose from: {', '.join(known)}." if known else "Remove it."

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sealrun.core.aliases import Json
 from sealrun.core.control import exit_code
-from sealrun.report.compare.figures import Decision
 from sealrun.store.summaries import RunSummary
+
+if TYPE_CHECKING:
+    from sealrun.report.compare.figures import Decision
 
 EXIT_UNDER = 3
 
@@ -23,7 +26,7 @@ class Report:
     interrupted: bool = False
     replays: list[dict[str, object]] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)  # Under `fail_under`, or a baseline.
-    decisions: list[Decision] = field(default_factory=list)  # One for each race.
+    decisions: list["Decision"] = field(default_factory=list)  # One for each race.
     against_baseline: list[str] = field(default_factory=list)  # In words, where there is no race.
 
     @property
@@ -38,7 +41,7 @@ class Report:
         return code or (EXIT_UNDER if self.shortfalls else 0)  # Till then, the score is not final.
 
 
-def unfinished(runs: Sequence[RunSummary], decisions: Sequence[Decision]) -> list[RunSummary]:
+def unfinished(runs: Sequence[RunSummary], decisions: Sequence["Decision"]) -> list[RunSummary]:
     """A settled race wants none of the trials that are left."""
     is_settled = bool(decisions) and all(each.verdict != "open" for each in decisions)
     return [r for r in runs if not (r.is_complete or (is_settled and r.metrics["until_decided"]))]

@@ -10,7 +10,6 @@ from queue import Empty, SimpleQueue
 
 from sealrun.core.control import Control
 from sealrun.core.errors import UserError, system_problem
-from sealrun.report.compare.decisions import read_decisions
 from sealrun.runs.agent.trust import remember
 from sealrun.runs.execute import Run
 from sealrun.runs.open_files import trials_that_fit
@@ -70,8 +69,11 @@ def work_through(
             summaries = _sum_up(runs, control)
         watcher.stopped()
     ending = control.halt_reason, control.needs_fixing, control.interrupted
-    is_raced = any(run.manifest.race for run in runs)
-    return Report(folder, summaries, *ending, decisions=read_decisions(folder) if is_raced else [])
+    if not any(run.manifest.race for run in runs):
+        return Report(folder, summaries, *ending)
+    from sealrun.report.compare.decisions import read_decisions
+
+    return Report(folder, summaries, *ending, decisions=read_decisions(folder))
 
 
 def begin_in_folder(run: Run) -> None:

@@ -11,7 +11,6 @@ from sealrun.core.text import printable
 from sealrun.store.attempt import Attempt
 from sealrun.store.files import read_bytes, write_json
 from sealrun.store.steps import STEPS_FOLDER, step_results
-from sealrun_eval.failed_tests import failed_tests_in
 
 PATCH_FILE, CHANGES_FILE = "changes.diff", "changes.json"
 BUILD_LOG = "build.log"
@@ -57,6 +56,8 @@ def failed_tests(attempt: Attempt) -> list[str]:
         return []
     if FAILED_TESTS in verdict.details or "tampering" not in verdict.details:
         return _names(verdict, FAILED_TESTS)
+    from sealrun_eval.failed_tests import failed_tests_in
+
     found = (failed_tests_in(place / VERIFIER_FOLDER) for place in places(attempt).values())
     return list(dict.fromkeys(printable(name) for names in found for name in names))[:MAX_NAMES]
 

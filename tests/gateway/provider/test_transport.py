@@ -127,6 +127,25 @@ def test_a_redirect_takes_the_key_only_to_the_same_server(status, method, serve)
     assert other.heads[0][0].startswith(method)
 
 
+@pytest.mark.parametrize(
+    "place", ["ftp://127.0.0.1/", "http://127.0.0.1:x/", "http://[/", "//a..b"]
+)
+def test_a_redirect_to_no_address_is_no_reply(place, serve):
+    server = serve(f"HTTP/1.1 307 Moved\r\nLocation: {place}\r\nContent-Length: 0\r\n\r\n".encode())
+    with pytest.raises(NoReply, match="is no HTTP address"):
+        post(server.url)
+
+
+def test_a_path_is_escaped_once_and_a_plain_proxy_gets_the_whole_address(serve, monkeypatch):
+    relay = serve(HELLO)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", relay.url.replace("//", "//me:pw@"))
+    assert post("http://Bücher.invalid:81/my v1/é%2F") == (200, b"hello")
+    host, head = "xn--bcher-kva.invalid:81", relay.heads[0][0]
+    assert head.startswith(f"POST http://{host}/my%20v1/%C3%A9%2F HTTP/1.1Host: {host}")
+    assert "bWU6cHc=" in head
+
+
 def test_a_header_cannot_add_another(serve):
     server = serve(HELLO)
     with pytest.raises(NoReply, match="control character"):

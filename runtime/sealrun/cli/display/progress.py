@@ -7,9 +7,6 @@ from concurrent.futures import Future, wait
 from datetime import timedelta
 from pathlib import Path
 
-from rich.progress import BarColumn, Progress, TextColumn
-from rich.table import Column
-
 from sealrun.cli.display.results import note, stderr
 from sealrun.cli.display.terminal import signs_of_life
 from sealrun.core.control import in_background
@@ -65,25 +62,57 @@ class _Bill:
         self._unpriced += now[3] - before[3]
 
 
-class ProgressBar(Watcher):
+class _Bar:
     def __init__(self) -> None:
-        self._bar = Progress(
+        from rich.progress import BarColumn, Progress, TextColumn
+        from rich.table import Column
+
+        self._progress = Progress(
             BarColumn(10),
             # It wraps, since a range that is cut short reads as another figure.
             TextColumn("{task.description}", markup=False, table_column=Column()),
             console=stderr,
             transient=True,
             auto_refresh=False,
-            disable=not stderr.is_terminal,
         )
-        self._task = self._bar.add_task("")
-        self._lock = threading.Lock()
+        self._task = self._progress.add_task("")
         self._has_news, self._is_over = threading.Event(), threading.Event()
+        self._drawing: Future[None] | None = None
+
+    def start(self, total: int, line: str) -> None:
+        self._progress.update(self._task, total=total, description=line)
+        self._is_over.clear()
+        self._progress.start()
+        self._drawing = in_background(self._draw)
+
+    def show(self, done: int, line: str) -> None:
+        self._progress.update(self._task, completed=done, description=line)
+        self._has_news.set()
+
+    def stop(self) -> None:
+        if self._drawing:
+            self._is_over.set()
+            self._has_news.set()
+            wait([self._drawing], 1)
+        self._progress.stop()
+
+    def _draw(self) -> None:
+        """Only when the line has changed, so that a run that waits costs nothing."""
+        while self._has_news.wait() and not self._is_over.is_set():
+            self._has_news.clear()
+            self._progress.refresh()
+            if self._is_over.wait(DRAW_INTERVAL):
+                return
+
+
+class ProgressBar(Watcher):
+    def __init__(self) -> None:
+        self._bar = _Bar() if stderr.is_terminal else None
+        self._lock = threading.Lock()
         self._total = self._done = self._failed = self._tokens = 0
         self._in_score = self._scored = 0  # Of whole runs, with what a resume keeps.
         self._points = self._started = self._logged = 0.0
         self._line = ""
-        self._drawing: Future[None] | None = None
         self._running: list[Attempt] = []
         self._bills: list[_Bill] = []
 
@@ -104,11 +133,8 @@ class ProgressBar(Watcher):
         self._total = jobs
         self._started = self._logged = time.monotonic()
         self._line = f"0/{jobs}"
-        self._bar.update(self._task, total=jobs, description=self._line)
-        self._is_over.clear()
-        self._bar.start()
-        if stderr.is_terminal:
-            self._drawing = in_background(self._draw)
+        if self._bar:
+            self._bar.start(jobs, self._line)
         signs_of_life.describe = self._describe
 
     def began(self, run: Run, attempt: Attempt) -> None:
@@ -131,28 +157,15 @@ class ProgressBar(Watcher):
                 f"{self._done}/{self._total}  score {self._score()}  unscored {self._failed}  "
                 f"tokens {self._tokens:,}  {self._cost()}time left {timedelta(seconds=round(left))}"
             )
-            self._bar.update(self._task, completed=self._done, description=line)
-            self._has_news.set()
-            due = now - self._logged > LOG_INTERVAL or self._done == self._total
-            if due and not stderr.is_terminal:
+            if self._bar:
+                self._bar.show(self._done, line)
+            elif now - self._logged > LOG_INTERVAL or self._done == self._total:
                 self._logged = now
                 note(line)
 
     def stopped(self) -> None:
-        if self._drawing:
-            self._is_over.set()
-            self._has_news.set()
-            wait([self._drawing], 1)
-        if stderr.is_terminal:
+        if self._bar:
             self._bar.stop()
-
-    def _draw(self) -> None:
-        """Only when the line has changed, so that a run that waits costs nothing."""
-        while self._has_news.wait() and not self._is_over.is_set():
-            self._has_news.clear()
-            self._bar.refresh()
-            if self._is_over.wait(DRAW_INTERVAL):
-                return
 
     def _add(self, score: float | None) -> None:
         self._scored += score is not None

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 from rich import box
@@ -19,13 +19,14 @@ from sealrun.core.aliases import Json
 from sealrun.core.rounding import rounded
 from sealrun.core.statuses import Status
 from sealrun.core.text import printable
-from sealrun.report.compare.courses import terminal_lines
-from sealrun.report.compare.figures import Decision
 from sealrun.runs.report import EXIT_UNDER, Report, reaches, shortfall, unfinished
 from sealrun.store.evidence import FAILED_TESTS, PATCH_FILE, TESTS_OUTPUT, VERIFIER_FOLDER, some_of
 from sealrun.store.metrics import headline, other_metrics_shown
 from sealrun.store.steps import STEPS_FOLDER
 from sealrun.store.summaries import RunSummary
+
+if TYPE_CHECKING:
+    from sealrun.report.compare.figures import Decision
 
 MAX_ROWS, MAX_EXPLAINED = 20, 5
 
@@ -109,7 +110,7 @@ def exit_at_gate(failures: Sequence[str], is_final: bool) -> None:
 
 
 def show_status(
-    folder: Path, runs: Sequence[RunSummary], decisions: Sequence[Decision], as_json: bool
+    folder: Path, runs: Sequence[RunSummary], decisions: Sequence["Decision"], as_json: bool
 ) -> None:
     is_live = any(run.is_live for run in runs)
     if as_json:
@@ -124,15 +125,17 @@ def show_status(
         _advise(folder, unfinished(runs, decisions))
 
 
-def _as_json(decisions: Sequence[Decision]) -> Json:
+def _as_json(decisions: Sequence["Decision"]) -> Json:
     """`better` is the winner of every race, if they have the same one."""
     winners = {each.better for each in decisions}
     better = next(iter(winners)) if len(winners) == 1 else None
     return {"better": better, "decisions": list(map(asdict, decisions))} if decisions else {}
 
 
-def _show_decisions(decisions: Sequence[Decision]) -> None:
+def _show_decisions(decisions: Sequence["Decision"]) -> None:
     for decision in decisions:
+        from sealrun.report.compare.courses import terminal_lines
+
         say(f"\n{decision.conclusion}", "bold")
         for line in terminal_lines(decision):
             say(line)

@@ -20,7 +20,6 @@ from sealrun.core.stop import Stop
 from sealrun.gateway.apis.form import MALFORMED
 from sealrun.gateway.apis.table import first_target
 from sealrun.gateway.provider.bounds import Bounds
-from sealrun.gateway.provider.classifying import classify
 from sealrun.gateway.provider.complaint import MAX_RETRY_AFTER, Complaint
 from sealrun.gateway.provider.connections import is_loopback
 from sealrun.gateway.provider.failures import ProviderFailure, failure_in_reply
@@ -112,6 +111,8 @@ class Provider:
         choice = _object(choices[0] if isinstance(choices, list) and choices else None)
         failure: ProviderFailure | None
         if status != 200 or reply.get("error") or choice.get("error"):
+            from sealrun.gateway.provider.classifying import classify
+
             error = choice if choice.get("error") else reply
             complaint = Complaint(status, error, headers, outgoing.conversation)
             if complaint.is_a_cut_reply and outgoing.api.errs_when_cut:

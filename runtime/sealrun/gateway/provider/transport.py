@@ -8,12 +8,9 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from http.client import HTTPException
 from typing import Any
-from urllib.parse import urljoin
 
 import httptools
-from urllib3.exceptions import HTTPError
 
 from sealrun.gateway.provider.bounds import Bounds, Watcher
 from sealrun.gateway.provider.connections import Connections, Route
@@ -29,10 +26,7 @@ _USUAL = {
 }
 _READING_ON_SECONDS = 0.2
 _PIECE_BYTES = 1 << 16
-_BROKEN = (
-    *(OSError, HTTPError, HTTPException, zlib.error),
-    *(httptools.HttpParserError, httptools.HttpParserUpgrade),
-)
+_BROKEN = (OSError, zlib.error, httptools.HttpParserError, httptools.HttpParserUpgrade)
 
 
 class NoReply(Exception):
@@ -66,7 +60,7 @@ class Transport:
                     if not (place and redirects_left):
                         yield reply.status, reply.headers, reply.pieces()
                         return
-                before, route = route, self._connections.route(url := urljoin(url, place))
+                before, route = route, self._connections.route(route.url, place)
                 if route.origin != before.origin:
                     headers = {n: v for n, v in headers.items() if n.lower() not in _SECRET_HEADERS}
                 if reply.status == _SEE_OTHER:
@@ -199,5 +193,5 @@ def _no_reply(error: Exception, bounds: Bounds) -> NoReply | OSError:
     cause = error.__cause__ or error
     if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
         return cause  # This machine's fault, and not the provider's.
-    reason = bounds.passed or str(getattr(error, "reason", None) or error)
+    reason = bounds.passed or str(error)
     return NoReply(reason, unreachable=bounds.socket is None, cut_off=bool(bounds.passed))

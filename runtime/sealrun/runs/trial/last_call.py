@@ -5,7 +5,6 @@ from pathlib import Path
 from sealrun.core.clock import Clock
 from sealrun.core.statuses import Status, TrialEnded
 from sealrun.gateway.meter.meter import Meter
-from sealrun_eval.reply import states_answer
 
 HUNG_SECONDS = 5.0
 _EMPTY_HANDED = (Status.NO_ANSWER, Status.INVALID_ANSWER, Status.CRASHED)
@@ -30,5 +29,7 @@ def _is_mere_working(answer: Path, cut_texts: set[bytes]) -> bool:
     """An answer that the agent had handed in by other means stands."""
     if not (cut_texts and answer.is_file()):
         return False
+    from sealrun_eval.reply import states_answer
+
     said = answer.read_bytes().strip()  # An agent that prints a reply adds a line's end.
     return said in cut_texts and not states_answer(said.decode())

@@ -14,7 +14,6 @@ from sealrun.core.stop import NEVER, Stop
 from sealrun.sandbox.images import build_settings
 from sealrun.sandbox.images.build_log import BuildLog, ShownLog
 from sealrun.sandbox.images.build_network import NO_NETWORK, BuildNetwork
-from sealrun.sandbox.images.classic_builder import for_classic_builder
 from sealrun.sandbox.images.holds import HOLDS, hold, unheld
 from sealrun.sandbox.images.inventory import Stored
 from sealrun.sandbox.images.recipes import Image, ImageConfig, ImageError, Recipe, recipe_of
@@ -157,6 +156,8 @@ class Images(ABC):
         """Shared by the runners that share these images."""
 
     def _build(self, build: Build) -> Image:
+        from sealrun.sandbox.images.classic_builder import for_classic_builder
+
         downloader = self.ours("base").tag if build.network else None
         plain = for_classic_builder(build.dockerfile, self._oci_config, build.arguments, downloader)
         build.log.name_steps(plain.origins)

@@ -16,7 +16,6 @@ from sealrun.core.clock import Clock
 from sealrun.core.errors import UserError
 from sealrun.core.stop import NEVER, Stop
 from sealrun.sandbox.backend import Spec
-from sealrun.sandbox.bubblewrap.images.builder import Builder
 from sealrun.sandbox.bubblewrap.running.host import SandboxHost, volume_name
 from sealrun.sandbox.bubblewrap.running.sandbox import BubblewrapSandbox
 from sealrun.sandbox.bubblewrap.store import archives, layers
@@ -86,6 +85,8 @@ class BubblewrapImages(Images):
     def _run_steps(
         self, build: Build, arguments: Mapping[str, str], through: Sequence[str]
     ) -> Image:
+        from sealrun.sandbox.bubblewrap.images.builder import Builder
+
         say, stop = build.log.add, build.stop
 
         def find(name: str) -> Image:
