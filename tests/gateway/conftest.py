@@ -10,7 +10,7 @@ from sealrun.core.settings.schema import RetrySettings
 from sealrun.gateway.gateway import Gateway
 from sealrun.gateway.meter.meter import Meter
 from sealrun.gateway.provider.provider import Providers
-from sealrun.store.record import RecordedReplies
+from sealrun.store.record import RecordedReplies, read_bill
 from support import runs
 
 
@@ -37,11 +37,15 @@ def trial(model, tmp_path):
         clock, control = Clock(limits.timeout), control or Control()
         clock.start()
         meter = Meter(folder, limits, clock, control, providers.find, RecordedReplies(recorded))
-        stack.callback(meter.close, 0)
+        stack.callback(close, meter, folder)
         as_for_react = model.settings | {"max_output_tokens": 32768}
         gateway = Gateway(meter, sealrun.ModelSettings(**as_for_react | changes), None)
         gateway.folder, gateway.clock, gateway.control = folder, clock, control
         return gateway
+
+    def close(meter, folder):
+        meter.close(0)
+        assert meter.bill() == read_bill(folder)
 
     with ExitStack() as stack:
         providers = stack.enter_context(Providers(RetrySettings(**runs.QUICK_RETRIES), None))

@@ -80,7 +80,7 @@ def all_that_follows(api, request, reasoning):
     steady = re.sub("|".join(VOLATILE), "", json.dumps(body["messages"], sort_keys=True))
     assert keys[1].key == digest([digest(["agent", steady]), keys[1].fields]), "as runs store it"
     wires = [json.loads(b"".join(quick_json.in_pieces(each))) for each in sent]
-    assert wires == json.loads(json.dumps(sent))
+    assert json.dumps(wires) == json.dumps(json.loads(json.dumps(sent)))
     return body, refused, wires, keys[0].key, keys[0].prefixes
 
 

@@ -1,5 +1,6 @@
 """The gateway as a harness meets it: over HTTP, with the openai SDK as the client."""
 
+import errno
 import json
 import socket
 import threading
@@ -52,6 +53,30 @@ def test_the_runs_settings_win_and_the_harness_keeps_the_rest(client, model):
     client.chat.completions.create(model="big", messages=HELLO, temperature=2, n=8, max_tokens=1)
     expected = {"model": NAME, "messages": HELLO, "temperature": 0.3, "max_tokens": 1}
     assert model.requests == [expected]
+
+
+def test_a_reply_is_written_then_passed_on_then_synced(client, model, tmp_path, monkeypatch):
+    has_come, synced = threading.Event(), []
+    monkeypatch.setattr("os.fsync", lambda _: synced.append(has_come.wait(30)))
+    model.script = lambda request: say("hi")
+    client.chat.completions.create(model="m", messages=HELLO)
+    assert read_calls(tmp_path)[0].ending["kind"] == "reply"
+    has_come.set()
+    runs.wait_for(lambda: synced)
+    list(client.chat.completions.create(model="m", messages=HELLO, stream=True))
+    assert synced == [True, True]
+
+
+def test_a_disk_that_cannot_sync_stops_the_run(client, model, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fail)
+    model.script = lambda request: say("hi")
+    client.chat.completions.create(model="m", messages=HELLO)
+    with pytest.raises(openai.BadRequestError, match="the trial has ended: stopped"):
+        client.chat.completions.create(model="m", messages=HELLO)
+    assert len(model.requests) == 1
 
 
 def test_the_output_limit_shrinks_to_fit_the_window(client, model):

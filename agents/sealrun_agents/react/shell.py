@@ -17,6 +17,7 @@ MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument over 128 KiB.
 QUICK_SECONDS = 0.01  # A command that ends so soon wakes the agent once, and not for each write.
 
 _EXIT = (signal.SIGCHLD,)
+_ALL_SIGNALS = signal.valid_signals()  # The C library would first ask about each that is left out.
 _environment = {b"SHELL": b"/bin/bash", **os.environb}  # Else every bash looks its user up.
 
 
@@ -89,7 +90,7 @@ def _start(command: str, mark: str) -> tuple[int, int]:
             file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
             setsid=True,
             setsigmask=(),
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            setsigdef=_ALL_SIGNALS,
         )
     except BaseException:
         os.close(reader)

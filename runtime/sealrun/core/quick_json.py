@@ -24,18 +24,21 @@ def loads(text: str | bytes | bytearray) -> Any:
 def in_pieces(request: Json) -> list[bytes]:
     """As `dumps`, once joined. Of a Series, only the new items are encoded."""
     pieces: list[bytes] = []
-    small = [b"{"]
-    for number, (name, value) in enumerate(request.items()):
-        small += (b"," * bool(number), dumps(name), b":")
+    small: list[bytes] = []
+    plain: Json = {}  # The fields since the last Series.
+    for name, value in request.items():
         if isinstance(value, Series) and value:
-            items = folded(_Encoded, value)
+            up_to_value = dumps(plain | {name: 0})[1:-2]
+            small += (b"," if small else b"{", up_to_value)
+            items, plain = folded(_Encoded, value), {}
             if items.blocks:
                 pieces += (b"".join(small), *items.blocks)
                 small = []
             small += (*items.rest, b"]")
         else:
-            small.append(dumps(value))
-    return [*pieces, b"".join([*small, b"}"])]
+            plain[name] = value
+    between = b"," * bool(plain) if small else b"{"
+    return [*pieces, b"".join([*small, between, dumps(plain)[1:]])]
 
 
 class _Encoded(Fold[object]):

@@ -23,6 +23,8 @@ MAX_HEAD_BYTES = 128 << 10
 MAX_BODY_BYTES = 48 << 20
 SMALL_BODY_BYTES = 256 << 10  # Up to this, a request never waits for room.
 KEEP_ALIVE_SECONDS = 10.0
+_SLASHES = re.compile("^/+")
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def serve(gateway: Gateway, connection: io.RawIOBase) -> None:
@@ -110,7 +112,9 @@ class Handler:
         if request.get("stream"):
             self._stream(api, request)
         else:
-            self._send_json(200, self._reply_to(api, request))
+            with self.gateway.meter.passing_on():
+                self._send_json(200, self._reply_to(api, request))
+                self.wfile.flush()
 
     def _reply_to(self, api: Api, request: Json) -> Json:
         return self.gateway.answer(api.name, request, self.headers)
@@ -175,7 +179,7 @@ class Handler:
         self.wfile.write(body)
 
     def _send_head(self, status: int, content_type: str, length: str) -> None:
-        first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"
+        first = f"HTTP/1.1 {status} {_PHRASES[status]}"
         self.wfile.write(f"{first}\r\nContent-Type: {content_type}\r\n{length}\r\n\r\n".encode())
 
 
@@ -192,7 +196,7 @@ class _Head:
         del self._parser  # The two hold each other.
 
     def on_url(self, url: bytes) -> None:
-        self.path = re.sub("^/+", "/", url.decode("latin-1"))
+        self.path = _SLASHES.sub("/", url.decode("latin-1"))
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()

@@ -51,7 +51,7 @@ class LineFile:
         self.close = weakref.finalize(self, os.close, self._file)
         self.close.atexit = False  # An abandoned thread may still be writing.
 
-    def append(self, encoded: bytes, *, durable: bool = False) -> None:
+    def append(self, encoded: bytes) -> None:
         line, written = encoded + b"\n", 0
         try:
             while written < len(line):
@@ -60,13 +60,16 @@ class LineFile:
             error.filename = str(self._path)
             os.ftruncate(self._file, os.fstat(self._file).st_size - written)
             raise
-        if durable:
-            os.fsync(self._file)
+
+    def sync(self) -> None:
+        os.fsync(self._file)
 
 
 def append_line(path: Path, value: object, *, durable: bool = False) -> None:
     with closing(LineFile(path)) as file:
-        file.append(json.dumps(value).encode(), durable=durable)
+        file.append(json.dumps(value).encode())
+        if durable:
+            file.sync()
 
 
 def read_bytes(path: str) -> bytes:

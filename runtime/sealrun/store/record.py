@@ -129,6 +129,8 @@ class CallWriter:
         self._tally = Tally()
         self._file: LineFile | None = None
         self._closed = False
+        self._putting_off: set[int] = set()  # Threads.
+        self._is_synced = True
 
     def begin(self, request: Request) -> int:
         """Stores a request, and returns its number."""
@@ -159,7 +161,20 @@ class CallWriter:
         with self._lock:
             if isinstance(tokens := fields.get("tokens"), Tokens):
                 fields["tokens"] = self._differences.stored(call, tokens)
-            self._append({"kind": kind, "call": call, **fields}, durable=kind == "reply")
+            self._append({"kind": kind, "call": call, **fields})
+            if kind == "reply":
+                self._is_synced = False
+                if threading.get_ident() not in self._putting_off:
+                    self._sync()
+
+    def put_off_sync(self) -> None:
+        """Of the replies that this thread adds, until it calls `sync`."""
+        self._putting_off.add(threading.get_ident())
+
+    def sync(self) -> None:
+        with self._lock:
+            self._putting_off.discard(threading.get_ident())
+            self._sync()
 
     def bill(self) -> Bill:
         """As `read_bill`, with nothing to read."""
@@ -168,14 +183,20 @@ class CallWriter:
 
     def close(self) -> None:
         with self._lock:
+            self._sync()
             self._closed = True
             if self._file:
                 self._file.close()
 
-    def _append(self, line: Json, durable: bool = False) -> None:
+    def _sync(self) -> None:
+        if self._file and not (self._is_synced or self._closed):
+            self._is_synced = True
+            self._file.sync()
+
+    def _append(self, line: Json) -> None:
         if not self._closed:
             self._file = self._file or LineFile(self._path)
-            self._file.append(quick_json.dumps(line, in_ascii=True), durable=durable)
+            self._file.append(quick_json.dumps(line, in_ascii=True))
             self._tally.add(line)
 
 

@@ -3,7 +3,8 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from sealrun.core.aliases import Json
@@ -149,6 +150,21 @@ class Meter:
     def _await_calls(self, seconds: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._in_flight, seconds)
+
+    @contextmanager
+    def passing_on(self) -> Iterator[None]:
+        """This thread's reply is synced at the end, so that the disk works while the agent does.
+
+        It is in the record before it is passed on, which is all that a kill asks.
+        """
+        self._writer.put_off_sync()
+        try:
+            yield
+        finally:
+            try:
+                self._writer.sync()
+            except OSError as error:
+                self.end(self._control.halt(str(system_problem(error))))
 
     def complete(self, request: Json, model: ModelSettings, role: str = AGENT) -> Json:
         """Answers a Chat Completions request, or raises TrialEnded or form.BadRequest."""

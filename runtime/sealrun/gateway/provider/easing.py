@@ -113,7 +113,10 @@ def reasoning_sent(body: Json, layout: Layout) -> dict[str, str]:
     """The effort and the thinking that a body asks for, in words. Empty for the defaults."""
 
     def first(*paths: str) -> object:
-        return next((v for path in paths if (v := value_at(body, path)) is not None), None)
+        for path in paths:
+            if path.partition(".")[0] in body and (value := value_at(body, path)) is not None:
+                return value
+        return None
 
     budget = first(*layout.thinking_budgets)
     switch = {"True": "enabled", "False": "disabled"}.get(str(body.get("enable_thinking")))
