@@ -10,6 +10,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 TEXT_SLOT, CALL_SLOT = "text_slot", "call_slot"
 _BLOCKS = ("reasoning", "thinking", "redacted_thinking", TEXT_SLOT, CALL_SLOT)
 IMAGE_FOLLOWS = "[The image is in the next user message.]"
+_NOTHING: tuple[Json, Json] = {}, {}
 
 
 def text_part(text: str) -> Json:
@@ -126,7 +127,8 @@ class Reasoning:
                 while id in self._by_call:
                     id += f"_{len(self._by_call)}"
                 self._late_ids += hash(id) in self._unknown_ids
-                self._by_call[id] = fields, {k: v for k, v in call.items() if k == "extra_content"}
+                own = {k: v for k, v in call.items() if k == "extra_content"}
+                self._by_call[id] = (fields, own) if fields or own else _NOTHING
                 calls.append(call | {"id": id})
         if not calls:
             if layout_of(message) and message["content"]:
@@ -145,7 +147,9 @@ class Reasoning:
             if (id := call.get("id")) not in self._by_call:
                 self._unknown_ids.add(hash(id))
             fields, own = self._by_call.get(id, (fields, {}))
-            calls.append(call | own)
+            calls.append(call | own if own else call)
+        if not fields and calls == message["tool_calls"]:
+            return message  # A copy would be held for the rest of the trial.
         if fields:  # The harness may have sent its own copy under another name.
             message = {name: v for name, v in message.items() if name not in REASONING_FIELDS}
         return message | fields | {"tool_calls": calls}

@@ -25,7 +25,7 @@ _USUAL = {
     "Accept-Encoding": "identity",
 }
 _READING_ON_SECONDS = 0.2
-_PIECE_BYTES = 1 << 16
+_PIECE_BYTES = 1 << 14  # A TLS record. Each call holds this much while it waits.
 _BROKEN = (OSError, zlib.error, httptools.HttpParserError, httptools.HttpParserUpgrade)
 
 
