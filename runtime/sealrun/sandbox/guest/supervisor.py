@@ -19,6 +19,7 @@ from sealrun_agents.light import dumps, loads, signal, suppress
 HEARTBEAT_TIMEOUT = 60.0
 LOOK_INTERVAL = 0.25
 PORTS_INTERVAL = 0.05
+FOR_CHORES = ("contextlib", "json", "signal")  # A writable sandbox forks many that import these.
 
 
 class Supervisor:
@@ -35,6 +36,8 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self.signals = witness.watch_stop_signals()
         self.has_disk = not os.statvfs("/").f_flag & os.ST_RDONLY
+        for name in FOR_CHORES if self.has_disk else ():
+            __import__(name)
         self.was_disk_full = False
         self.quota: disk.Quota | None = None
 
@@ -199,6 +202,7 @@ if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     bytes(2 * frames.WINDOW)  # Once this is freed, glibc maps no new memory for each read.
+    supervisor = Supervisor()
     gc.freeze()  # Else a forked program would copy every page, only to look for garbage.
     gc.enable()
-    Supervisor().run()
+    supervisor.run()
